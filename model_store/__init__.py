@@ -1,0 +1,1 @@
+"""The shipped models, a folder each. Installed as `faceparts_models`."""

@@ -1,0 +1,3 @@
+from faceparts.cli import main
+
+main()

@@ -1,0 +1,11 @@
+"""Names for the arrays that pass between stages."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Integers = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
+Pixels = NDArray[np.uint8]

@@ -1,0 +1,60 @@
+"""The three calls, in-process."""
+
+import os
+from pathlib import Path
+from typing import Unpack
+
+from faceparts.describe import Detail, Json, describe
+from faceparts.images import ImageLike, Picture
+from faceparts.query import BoxOptions, BoxQuery, Options, Query
+from faceparts.replies import ComponentsReply, DetectReply, ModelInfo, ModelsReply, PoseReply
+from faceparts.search import Search
+from faceparts.store import Store
+
+
+class Detector:
+    """Finds faces with the shipped models and those in `model_store`. Threads may share one.
+
+    An image is a path, bytes, a file, a Pillow image or an RGB array. The options are the HTTP
+    queries, by the same names.
+    """
+
+    def __init__(self, model_store: str | os.PathLike[str] | None = None) -> None:
+        self.store = Store(None if model_store is None else Path(model_store))
+
+    def detect(self, image: ImageLike, **options: Unpack[Options]) -> DetectReply:
+        """A box and a score for each face."""
+        return DetectReply(**self.answer(image, Query.parse(options), "detect"))
+
+    def pose(self, image: ImageLike, **options: Unpack[BoxOptions]) -> PoseReply:
+        """As `detect`, with each head's pose and view."""
+        return PoseReply(**self.answer(image, BoxQuery.parse(options), "pose"))
+
+    def components(self, image: ImageLike, **options: Unpack[BoxOptions]) -> ComponentsReply:
+        """As `pose`, with a score and a position for each of 14 components."""
+        return ComponentsReply(**self.answer(image, BoxQuery.parse(options), "components"))
+
+    def models(self) -> ModelsReply:
+        return ModelsReply(
+            models=[
+                ModelInfo(
+                    name=model.name,
+                    version=model.manifest.version,
+                    description=model.manifest.description,
+                    smallest_face=model.manifest.scan.smallest_face,
+                )
+                for model in self.store
+            ]
+        )
+
+    def answer(self, image: ImageLike, query: Query, detail: Detail) -> Json:
+        """A reply as plain dictionaries, which is cheaper when it is only to be serialised."""
+        model, picture = self.store[query.model], Picture(image)
+        search = Search(model, query, picture.width, picture.height, detail == "components")
+        faces = search.run(picture.decode(search.reduction))
+        return {
+            "image": {"width": picture.width, "height": picture.height},
+            "model": {"name": model.name, "version": model.manifest.version},
+            "min_face": search.min_face,
+            "faces": describe(faces, detail, picture.width, picture.height),
+        }

@@ -1,0 +1,30 @@
+"""Where a model's Φ looks: the scan's grid of cells, and the window around a face."""
+
+import numpy as np
+from pydantic import BaseModel, PositiveFloat, PositiveInt
+
+from faceparts import boxes
+from faceparts.arrays import Floats
+
+
+class ScanLayout(BaseModel, frozen=True):
+    """All lengths are in pixels of the level being scanned."""
+
+    levels_per_octave: PositiveInt
+    smallest_face: PositiveFloat
+    smallest_side: PositiveInt  # a level narrower than this has no cell
+    stride: PositiveInt
+    first_centre: float  # of the top-left cell, along both axes
+    unit: PositiveFloat  # the length in which the box regressor answers
+
+    def cell_centres(self, columns_rows: Floats) -> Floats:
+        return columns_rows * self.stride + self.first_centre
+
+
+class WindowLayout(BaseModel, frozen=True):
+    size: PositiveInt  # pixels a side, as Φ takes it
+    context: PositiveFloat  # the side, over the size of the face's box
+    least_side: float  # in pixels of the finest level: a tiny face is known by its surroundings
+
+    def sides(self, faces: Floats, scale: float = 1) -> Floats:
+        return np.maximum(boxes.sizes(faces) * self.context, self.least_side / scale)

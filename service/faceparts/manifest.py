@@ -1,0 +1,53 @@
+"""`manifest.json`: all that the service knows of a model, besides its graphs."""
+
+import hashlib
+from functools import cached_property
+from typing import Any, Literal
+
+from pydantic import BaseModel, field_validator
+
+from faceparts.anatomy import COMPONENTS, ComponentName
+from faceparts.layout import ScanLayout, WindowLayout
+from faceparts.query import METHODS, Method
+
+FORMAT = 1
+FILE_NAME = "manifest.json"
+GRAPHS = (
+    *("scan", "window", "pose", "components", "geometry", "visibility", "refinement", "overlap"),
+    *(f"{stage}_{method}" for stage in ("cascade", "merge") for method in METHODS),
+)
+
+
+class Thresholds(BaseModel, frozen=True):
+    scan: float  # a cell whose SVM output is no higher proposes nothing
+    scan_overlap: float  # of two windows that overlap by more, the weaker is not examined
+    cascade: dict[Method, float]  # a window with a lower verdict is settled: it is no face
+    merge_overlap: float  # two boxes that overlap by more are one face
+
+
+class Manifest(BaseModel, frozen=True):
+    format: Literal[1] = 1
+    description: str
+    scan: ScanLayout
+    window: WindowLayout
+    thresholds: Thresholds
+    # Each component's box around its centre, in sides of the window: left, top, right, bottom.
+    components: dict[ComponentName, tuple[float, float, float, float]]
+    checksums: dict[str, str]  # SHA-256, by graph
+    recipe: dict[str, Any]
+
+    @field_validator("components", "checksums")
+    @classmethod
+    def _whole(cls, entries: dict[str, Any], info: Any) -> dict[str, Any]:
+        names = COMPONENTS if info.field_name == "components" else GRAPHS
+        if set(entries) != set(names):
+            raise ValueError(f"must list exactly {', '.join(names)}")
+        return {name: entries[name] for name in names}
+
+    @cached_property
+    def version(self) -> str:
+        return checksum(self.model_dump_json(exclude={"description", "recipe"}).encode())[:12]
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,104 @@
+"""The six stages, from a pyramid to its faces."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from faceparts import boxes
+from faceparts.anatomy import views_of
+from faceparts.arrays import Floats, Integers
+from faceparts.faces import Faces
+from faceparts.model import Model
+from faceparts.pyramid import Pyramid
+from faceparts.query import Method
+
+BATCH = 128  # windows a call: a crowd's memory stays bounded, and within the cache
+SIZE_TOLERANCE = 0.7  # a box may be this much under `min_face`, since no box is exact
+FULL_DETAIL = 40  # pixels: a larger face is no surer than one of this size
+
+
+@dataclass(frozen=True)
+class Stages:
+    """One model at work on one image."""
+
+    model: Model
+    pyramid: Pyramid
+    method: Method = "combined"
+    with_components: bool = False
+
+    def find(self, min_face: float, threshold: float) -> Faces:
+        """The faces in the whole image, best first."""
+        limits = self.model.manifest.thresholds
+        windows, scores = self.model.scan(self.pyramid, min_face, limits.scan, limits.scan_overlap)
+        faces = self.examine(windows, scores)
+        large_enough = boxes.sizes(faces.boxes) >= SIZE_TOLERANCE * min_face
+        return self.merged(faces[large_enough & (faces.scores >= threshold)])
+
+    def examine(self, windows: Floats, scan_scores: Floats | None = None) -> Faces:
+        """Stages 2 to 6. Windows that come from no scan are all answered, in their order."""
+        batches = [slice(start, start + BATCH) for start in range(0, len(windows), BATCH)]
+        windows = windows.astype(np.float32, copy=False)
+        return Faces.joined(
+            [self._examine(windows[b], None if scan_scores is None else scan_scores[b]) for b in batches]
+        )
+
+    def merged(self, faces: Faces) -> Faces:
+        overlap = self.model.manifest.thresholds.merge_overlap
+        return faces[self.model.suppress(faces.boxes, faces.odds, overlap)]
+
+    def _examine(self, windows: Floats, scan_scores: Floats | None) -> Faces:
+        model, layout, scale = self.model, self.model.manifest.window, float(self.pyramid.scales[0])
+        centres, sides = boxes.centres(windows), layout.sides(windows, scale)
+        vectors, maps = model.phi(self.pyramid.windows(centres, sides, layout.size))
+
+        (poses,) = model.pose(vectors)
+        views = views_of(poses)
+        (verdicts,) = model.cascade[self.method](cascade_input(vectors, poses, views))
+        if scan_scores is not None:
+            unsettled = np.flatnonzero(verdicts >= model.manifest.thresholds.cascade[self.method])
+            if not len(unsettled):
+                return Faces.none()
+            rows = windows, centres, sides, vectors, maps, poses, views, verdicts, scan_scores
+            windows, centres, sides, vectors, maps, poses, views, verdicts, scan_scores = (
+                np.take(array, unsettled, axis=0) for array in rows
+            )
+
+        (peaks,) = model.components(maps)
+        geometry, geometry_scores = model.geometry(peaks)
+
+        evidence = merge_input(scan_scores, verdicts, geometry, boxes.sizes(windows) * scale)
+        odds, odds_without_scan = model.merge[self.method](evidence)
+        (offsets,) = model.refinement(vectors)
+        return Faces(
+            boxes.decode(offsets, centres, sides),
+            odds_without_scan if scan_scores is None else odds,
+            poses,
+            views,
+            geometry_scores,
+            *self._components(peaks, vectors, poses, centres[:, None], sides[:, None, None]),
+        )
+
+    def _components(
+        self, peaks: Floats, vectors: Floats, poses: Floats, origins: Floats, sides: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """Each component's score, centre and box."""
+        if not self.with_components:
+            nothing = np.empty((len(peaks), 0, 4), np.float32)
+            return nothing[..., 0], nothing[..., :2], nothing
+        scores, places = self.model.visibility(np.concatenate([peaks, poses, vectors], axis=1))
+        centres = origins + places * sides
+        return scores, centres, np.tile(centres, 2) + self.model.component_boxes * sides
+
+
+def cascade_input(vectors: Floats, poses: Floats, views: Integers) -> Floats:
+    """Each window's vector, then its view and its yaw, whose sign says whether to mirror it."""
+    return np.concatenate([vectors, views[:, None], poses[:, :1]], axis=1, dtype=np.float32)
+
+
+def merge_input(scan: Floats | None, verdicts: Floats, geometry: Floats, sizes: Floats) -> Floats:
+    """What each stage said of a window, and how many pixels they had to say it from."""
+    evidence = np.empty((len(verdicts), 4), np.float32)
+    evidence[:, 0] = 0 if scan is None else scan
+    evidence[:, 1], evidence[:, 2] = verdicts, geometry
+    evidence[:, 3] = np.log(np.minimum(sizes / FULL_DETAIL, 1))
+    return evidence

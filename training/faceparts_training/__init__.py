@@ -1,0 +1,1 @@
+"""Fits, exports and evaluates faceparts models."""

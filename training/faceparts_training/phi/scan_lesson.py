@@ -1,0 +1,132 @@
+"""What the scan network is shown, and how its answers are marked."""
+
+from random import Random
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from faceparts import boxes
+from faceparts.arrays import Floats, Pixels
+from faceparts_training.phi.augment import Placement, Source, log_uniform, move_boxes, spoil, tilt
+from faceparts_training.phi.layouts import SCAN
+from faceparts_training.phi.networks import ScanNetwork, as_input
+from faceparts_training.phi.sources import Sources
+from faceparts_training.stages.cells import label_cells
+
+CROP, BATCH, CLOSE_UPS = 112, 40, 12
+FACE_SIZES = 8, 52
+
+Crop = tuple[Pixels, Floats, Floats]  # with its faces and its ignored regions
+
+
+class ScanLesson:
+    def __init__(self, sources: Sources) -> None:
+        self.sources = sources
+
+    def loss(self, network: ScanNetwork, random: Random) -> Tensor:
+        loss = _mark(network.train(), [self._scene(random) for _ in range(BATCH)])
+        if random.random() < 0.3:
+            # The top of a pyramid is a few cells wide. Such crops would skew the batch statistics.
+            side = random.randint(14, 48)
+            close_ups = [self._close_up(random, side) for _ in range(CLOSE_UPS)]
+            loss = loss + 0.15 * _mark(network.eval(), close_ups)
+        return loss
+
+    def sample(self, random: Random, count: int) -> Pixels:
+        return np.stack([self._scene(random)[0] for _ in range(count)])
+
+    def _scene(self, random: Random) -> Crop:
+        kind = random.random()
+        if kind < 0.1:
+            pixels, faces, ignored = self._collage(random)
+        elif kind < 0.3:
+            source = random.choice(self.sources.faceless if kind < 0.18 else self.sources.scenes)
+            scale = log_uniform(random, 0.4, 2)
+            pixels, faces, ignored = _cut(source, source.anywhere(random), scale, CROP, random)
+        else:
+            source, row = self.sources.scene_face(random)
+            face = source.photo.boxes[row]
+            size = float(boxes.sizes(face))
+            largest = min(1.5 * size, FACE_SIZES[1])
+            scale = log_uniform(random, max(FACE_SIZES[0], min(size / 4, 16)), largest) / size
+            x, y = (c + random.uniform(-0.47, 0.47) * CROP / scale for c in boxes.centres(face))
+            pixels, faces, ignored = _cut(source, (x, y), scale, CROP, random)
+        return spoil(pixels, random, 0.7), faces, ignored
+
+    def _close_up(self, random: Random, side: int) -> Crop:
+        if random.random() < 0.3:
+            source = random.choice(self.sources.faceless)
+            centre = source.width / 2, source.height / 2
+            scale = side / min(source.width, source.height) * random.uniform(1, 2)
+        else:
+            source, row = self.sources.scene_face(random)
+            if random.random() < 0.6:
+                source, row = random.choice(self.sources.portraits), 0
+            face = source.photo.boxes[row]
+            scale = side * random.uniform(0.6, 1.3) / float(boxes.sizes(face))
+            x, y = (c + random.gauss(0, 0.1) * side / scale for c in boxes.centres(face))
+            centre = x, y
+        pixels, faces, ignored = _cut(source, centre, scale, side, random)
+        return spoil(pixels, random), faces, ignored
+
+    def _collage(self, random: Random) -> Crop:
+        """Portraits on a background, among faceless patches so that a seam is no sign of a face."""
+        source = random.choice(self.sources.faceless)
+        pixels, faces, ignored = _cut(source, source.anywhere(random), 1, CROP, random)
+        half = CROP // 2
+        for left, top in ((0, 0), (half, 0), (0, half), (half, half)):
+            source = random.choice(
+                self.sources.portraits if random.random() < 0.7 else self.sources.faceless
+            )
+            side = random.randint(20, half)
+            x, y = left + random.randint(0, half - side), top + random.randint(0, half - side)
+            centre, scale = (source.width / 2, source.height / 2), side / source.height
+            patch, face, _ = _cut(source, centre, scale, side, random, tilted=0.3)
+            pixels[y : y + side, x : x + side] = patch
+            faces = np.concatenate([faces, face + np.array([x, y, x, y])])
+        return pixels, faces, ignored
+
+
+def _cut(
+    source: Source,
+    centre: tuple[float, float],
+    scale: float,
+    side: int,
+    random: Random,
+    tilted: float = 0.1,
+) -> Crop:
+    placement = Placement(centre, scale, side, tilt(random, tilted), random.random() < 0.5)
+    photo = source.photo
+    moved = move_boxes(placement.matrix()[None], np.concatenate([photo.boxes, photo.ignored]))
+    border = cv2.BORDER_CONSTANT if random.random() < 0.5 else cv2.BORDER_REPLICATE
+    return source.cut(placement, border), moved[: len(photo.boxes)], moved[len(photo.boxes) :]
+
+
+def _mark(network: ScanNetwork, crops: list[Crop]) -> Tensor:
+    """A focal loss that draws each score to its box's overlap, and a loss on that overlap."""
+    pixels, faces, ignored = zip(*crops, strict=True)
+    answers = network(as_input(np.stack(pixels)))
+    labels = label_cells(SCAN, answers.shape[1:3], faces, ignored, (6.5, 60))
+    answers, cells = answers.flatten(0, 2), torch.from_numpy(labels.cells)
+    weights = torch.from_numpy(labels.weights)
+    overlap, distance = overlap_of(answers[cells, 1:], torch.from_numpy(labels.offsets))
+    scores, targets = answers[:, 0], torch.zeros(len(answers))
+    targets[cells] = (overlap.detach() * 1.15).clamp(0.1, 1)
+    counted = torch.from_numpy(labels.background).float()
+    counted[cells] = 2 * weights
+    focal = functional.binary_cross_entropy_with_logits(scores, targets, reduction="none")
+    focal = focal * (scores.sigmoid() - targets).square() * counted
+    return (focal.sum() + 2 * (weights * (1 - overlap + distance)).sum()) / (weights.sum() + 4)
+
+
+def overlap_of(guesses: Tensor, truths: Tensor) -> tuple[Tensor, Tensor]:
+    """The IoU of encoded boxes, and a distance that still has a slope when they do not touch."""
+    (a, a_half), (b, b_half) = ((t[:, :2], t[:, 2:].clamp(max=4).exp() / 2) for t in (guesses, truths))
+    shared = (torch.minimum(a + a_half, b + b_half) - torch.maximum(a - a_half, b - b_half)).relu()
+    area = shared.prod(1)
+    overlap = area / (4 * a_half.prod(1) + 4 * b_half.prod(1) - area)
+    distance = ((a - b) / b_half).abs().mean(1) + (guesses - truths)[:, 2:].abs().mean(1)
+    return overlap, 0.1 * distance

@@ -1,0 +1,38 @@
+"""The training photos in memory, sorted by what each is good for."""
+
+from random import Random
+
+import numpy as np
+from tqdm import tqdm
+
+from faceparts import boxes
+from faceparts_training.phi.augment import Source
+from faceparts_training.photos import Photo
+
+PORTRAIT_FILL = 0.3  # a lone face that covers this much of its photo comes without surroundings
+SMALLEST_FACE = 6
+
+SourceFace = tuple[Source, int]
+
+
+class Sources:
+    def __init__(self, photos: list[Photo]) -> None:
+        sources = [Source(photo) for photo in tqdm(photos, "decode", disable=None)]
+        self.portraits = [source for source in sources if _is_portrait(source)]
+        self.scenes = [source for source in sources if not _is_portrait(source)]
+        self.faceless = [s for s in self.scenes if not len(s.photo.boxes) + len(s.photo.ignored)]
+        self._faces = [
+            (source, int(row))
+            for source in self.scenes
+            for row in np.flatnonzero(boxes.sizes(source.photo.boxes) >= SMALLEST_FACE)
+        ]
+        # A crowd's faces are alike, so it counts for less than as many separate photos.
+        self._odds = np.cumsum([len(s.photo.boxes) ** -0.35 for s, _ in self._faces]).tolist()
+
+    def scene_face(self, random: Random) -> SourceFace:
+        return random.choices(self._faces, cum_weights=self._odds)[0]
+
+
+def _is_portrait(source: Source) -> bool:
+    areas = boxes.areas(source.photo.boxes)
+    return len(areas) == 1 and bool(areas[0] > PORTRAIT_FILL * source.width * source.height)
