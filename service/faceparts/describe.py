@@ -18,7 +18,9 @@ def describe(faces: Faces, detail: Detail, width: int, height: int) -> list[Json
     entries = [{"box": box, "score": score} for box, score in pairs]
     if detail != "detect":
         poses = faces.poses.astype(float).round(1).tolist()
-        for entry, (yaw, pitch, roll), view in zip(entries, poses, faces.views.tolist(), strict=True):
+        for entry, (yaw, pitch, roll), view in zip(
+            entries, poses, faces.views.tolist(), strict=True
+        ):
             entry.update(pose={"yaw": yaw, "pitch": pitch, "roll": roll}, view=VIEWS[view])
     if detail == "components":
         components = _components(faces, width, height)

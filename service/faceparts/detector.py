@@ -1,13 +1,15 @@
 """The three calls, in-process."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Unpack
+from typing import BinaryIO, Unpack
 
 from faceparts.describe import Detail, Json, describe
 from faceparts.images import ImageLike, Picture
-from faceparts.query import BoxOptions, BoxQuery, Options, Query
-from faceparts.replies import ComponentsReply, DetectReply, ModelInfo, ModelsReply, PoseReply
+from faceparts.limits import Limits
+from faceparts.query import BoxOptions, BoxQuery, Options, Query, TrackOptions, TrackQuery
+from faceparts.replies import ComponentsReply, DetectReply, Frame, ModelInfo, ModelsReply, PoseReply
 from faceparts.search import Search
 from faceparts.store import Store
 
@@ -19,7 +21,10 @@ class Detector:
     queries, by the same names.
     """
 
-    def __init__(self, model_store: str | os.PathLike[str] | None = None) -> None:
+    def __init__(
+        self, model_store: str | os.PathLike[str] | None = None, limits: Limits | None = None
+    ) -> None:
+        self.limits = limits or Limits()
         self.store = Store(None if model_store is None else Path(model_store))
 
     def detect(self, image: ImageLike, **options: Unpack[Options]) -> DetectReply:
@@ -33,6 +38,15 @@ class Detector:
     def components(self, image: ImageLike, **options: Unpack[BoxOptions]) -> ComponentsReply:
         """As `pose`, with a score and a position for each of 14 components."""
         return ComponentsReply(**self.answer(image, BoxQuery.parse(options), "components"))
+
+    def track(
+        self, video: bytes | str | os.PathLike[str] | BinaryIO, **options: Unpack[TrackOptions]
+    ) -> Iterator[Frame]:
+        """Each frame's faces, as `pose` gives them and with an `id`, as soon as they are found."""
+        from faceparts.video import track  # FFmpeg is slow to load, and photos do not need it
+
+        query = TrackQuery.parse(options)
+        return (Frame(**line) for line in track(self.store[query.model], video, query, self.limits))
 
     def models(self) -> ModelsReply:
         return ModelsReply(

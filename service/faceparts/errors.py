@@ -21,6 +21,14 @@ class UnsupportedFormat(BadImage):
     pass
 
 
+class BadVideo(FacepartsError, ValueError):
+    """The video is damaged, cut short or empty."""
+
+
+class UnsupportedVideo(BadVideo):
+    pass
+
+
 class TooLarge(FacepartsError, ValueError):
     """The input is past a stated limit."""
 

@@ -46,6 +46,10 @@ def _open(source: ImageLike) -> Image.Image:
     if isinstance(source, str | os.PathLike):
         source = Path(source).read_bytes()
     try:
-        return Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=FORMATS)
+        return Image.open(
+            io.BytesIO(source) if isinstance(source, bytes) else source, formats=FORMATS
+        )
     except UnidentifiedImageError:
-        raise UnsupportedFormat(f"This is no image that can be read. Send {', '.join(FORMATS)}.") from None
+        raise UnsupportedFormat(
+            f"This is no image that can be read. Send {', '.join(FORMATS)}."
+        ) from None

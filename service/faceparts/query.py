@@ -78,6 +78,10 @@ class BoxQuery(Query, frozen=True):
     )
 
 
+class TrackQuery(Query, frozen=True):
+    pose_every: int = Field(default=5, ge=1, description="Frames between fresh pose estimates.")
+
+
 class Options(TypedDict, total=False):
     """`Query`, as keyword arguments."""
 
@@ -91,3 +95,7 @@ class Options(TypedDict, total=False):
 
 class BoxOptions(Options, total=False):
     box: Sequence[Sequence[float]]
+
+
+class TrackOptions(Options, total=False):
+    pose_every: int

@@ -54,6 +54,16 @@ class FaceWithComponents(PosedFace):
         return {component.name: component for component in self.components}[name]
 
 
+class TrackedFace(PosedFace):
+    id: int = Field(description="The same for one face throughout a video.")
+
+
+class Frame(BaseModel):
+    frame: int = Field(description="Counted from 0.")
+    time: float = Field(description="Seconds from the start.")
+    faces: list[TrackedFace]
+
+
 class ImageSize(BaseModel):
     width: int
     height: int

@@ -48,7 +48,12 @@ class Scan:
             rows, columns = np.nonzero(cells[..., 0] > threshold)
             if len(rows):
                 hits = np.empty((len(rows), 8), np.float32)
-                hits[:, :5], hits[:, 5], hits[:, 6], hits[:, 7] = cells[rows, columns], columns, rows, scale
+                hits[:, :5], hits[:, 5], hits[:, 6], hits[:, 7] = (
+                    cells[rows, columns],
+                    columns,
+                    rows,
+                    scale,
+                )
                 found.append(hits)
         hits = np.concatenate(found)
         scores, scales = hits[:, 0], hits[:, 7]

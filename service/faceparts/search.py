@@ -16,7 +16,11 @@ from faceparts.query import BoxQuery, Query
 from faceparts.stages import FULL_DETAIL, Stages
 
 FACES_ACROSS = 80  # of the default `min_face`, in a square image
-COUNTER_CLOCKWISE = Image.Transpose.ROTATE_90, Image.Transpose.ROTATE_180, Image.Transpose.ROTATE_270
+COUNTER_CLOCKWISE = (
+    Image.Transpose.ROTATE_90,
+    Image.Transpose.ROTATE_180,
+    Image.Transpose.ROTATE_270,
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,9 @@ class Search:
 
     @property
     def min_face(self) -> float:
-        return max(self.query.min_face or self._usual_min_face, self.model.manifest.scan.smallest_face)
+        return max(
+            self.query.min_face or self._usual_min_face, self.model.manifest.scan.smallest_face
+        )
 
     @property
     def reduction(self) -> int:

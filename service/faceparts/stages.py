@@ -39,7 +39,10 @@ class Stages:
         batches = [slice(start, start + BATCH) for start in range(0, len(windows), BATCH)]
         windows = windows.astype(np.float32, copy=False)
         return Faces.joined(
-            [self._examine(windows[b], None if scan_scores is None else scan_scores[b]) for b in batches]
+            [
+                self._examine(windows[b], None if scan_scores is None else scan_scores[b])
+                for b in batches
+            ]
         )
 
     def merged(self, faces: Faces) -> Faces:

@@ -39,6 +39,10 @@ class Builder:
 
         return add
 
+    def named(self, x: str, name: str) -> str:
+        self._nodes.append(helper.make_node("Identity", [x], [name]))
+        return name
+
     def estimator(self, estimator: Any, x: str) -> str:
         """Add a fitted estimator as skl2onnx exports it, and name its last output."""
         features = [("x", FloatTensorType([None, estimator.n_features_in_]))]
@@ -49,15 +53,16 @@ class Builder:
         """Add the whole of another graph, and name its outputs."""
         graph = onnx.compose.add_prefix_graph(model.graph, f"g{next(self._numbers)}_")
         for name, tensor in zip(inputs, graph.input, strict=True):
-            self._nodes.append(helper.make_node("Identity", [name], [tensor.name]))
+            self.named(name, tensor.name)
         self._nodes += graph.node
         self._constants += graph.initializer
         return [tensor.name for tensor in graph.output]
 
     def model(self, **outputs: str) -> onnx.ModelProto:
-        ends = [helper.make_node("Identity", [x], [name]) for name, x in outputs.items()]
-        results = [helper.make_empty_tensor_value_info(name) for name in outputs]
-        graph = helper.make_graph(self._nodes + ends, "faceparts", self._inputs, results, self._constants)
+        results = [
+            helper.make_empty_tensor_value_info(self.named(x, k)) for k, x in outputs.items()
+        ]
+        graph = helper.make_graph(self._nodes, "faceparts", self._inputs, results, self._constants)
         opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid("ai.onnx.ml", 1)]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
         model = onnx.shape_inference.infer_shapes(model, strict_mode=True)
@@ -73,10 +78,13 @@ class Builder:
         return name
 
 
-def converter(kind: type[Estimator]) -> Callable[[Callable[[Estimator, Builder, str], str]], None]:
+Writer = Callable[[Estimator, Builder, str], str]
+
+
+def converter(kind: type[Estimator]) -> Callable[[Writer[Estimator]], Writer[Estimator]]:
     """Register with skl2onnx a function that writes an estimator's one output as nodes."""
 
-    def register(write: Callable[[Estimator, Builder, str], str]) -> None:
+    def register(write: Writer[Estimator]) -> Writer[Estimator]:
         def parse(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
             operator = scope.declare_local_operator(alias, model)
             operator.inputs = inputs
@@ -95,13 +103,18 @@ def converter(kind: type[Estimator]) -> Callable[[Callable[[Estimator, Builder, 
                 name = prefix + constant.name
                 container.add_initializer(name, constant.data_type, values.shape, values.ravel())
             for node in g._nodes:
-                inputs, outputs = ([names.get(n, prefix + n) for n in ns] for ns in (node.input, node.output))
+                inputs, outputs = (
+                    [names.get(n, prefix + n) for n in ns] for ns in (node.input, node.output)
+                )
                 attributes = {a.name: helper.get_attribute_value(a) for a in node.attribute}
                 name = prefix + node.output[0]
-                container.add_node(node.op_type, inputs, outputs, name=name, op_version=OPSET, **attributes)
+                container.add_node(
+                    node.op_type, inputs, outputs, name=name, op_version=OPSET, **attributes
+                )
 
         alias = f"Faceparts{kind.__name__}"
         skl2onnx.update_registered_converter(kind, alias, shape, convert, parser=parse)
+        return write
 
     return register
 

@@ -31,6 +31,7 @@ class Photo:
     points: Floats  # (n, 14, 2)
     sights: Integers  # (n, 14)
     ignored: Floats  # (m, 4): neither face nor background
+    weight: float = 1  # how much it counts when scores are calibrated
 
     def open(self) -> Image.Image:
         with Image.open(self.path) as image:

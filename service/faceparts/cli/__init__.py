@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from faceparts.cli import serve
+from faceparts.cli import find, serve, train
 from faceparts.errors import FacepartsError
 
 
@@ -12,7 +12,7 @@ def main() -> None:
         prog="faceparts", description="Find faces, their head pose and their components."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (serve,):
+    for module in (serve, find, train):
         module.add_commands(commands)
     arguments = parser.parse_args()
     try:

@@ -20,4 +20,10 @@ def run(arguments: Namespace) -> None:
     if arguments.model_store:
         os.environ["FACEPARTS_MODEL_STORE"] = arguments.model_store
     address = {"host": arguments.host, "port": arguments.port}
-    uvicorn.run("faceparts.web.app:create_app", factory=True, workers=arguments.workers, access_log=False, **address)
+    uvicorn.run(
+        "faceparts.web.app:create_app",
+        factory=True,
+        workers=arguments.workers,
+        access_log=False,
+        **address,
+    )

@@ -57,7 +57,10 @@ class Course:
         if descent.step >= until:
             return
         if mined.exists() and not ranked.exists():
-            _save(mining.hardest_first(FalseWindows(**np.load(mined)), descent.network, sources), ranked)
+            _save(
+                mining.hardest_first(FalseWindows(**np.load(mined)), descent.network, sources),
+                ranked,
+            )
         windows = FalseWindows(**np.load(ranked)) if ranked.exists() else None
         descent.run(WindowLesson(sources, windows).loss, until)
 

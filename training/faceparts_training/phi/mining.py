@@ -12,11 +12,11 @@ from faceparts.pyramid import Pyramid
 from faceparts.runtime import Graph
 from faceparts.scan import Scan, Suppression
 from faceparts_training import graphs
-from faceparts_training.phi.augment import Placement
 from faceparts_training.phi.layouts import SCAN, WINDOW
 from faceparts_training.phi.networks import ScanNetwork, WindowNetwork, as_input
 from faceparts_training.phi.sources import Sources
 from faceparts_training.phi.window_lesson import FalseWindows
+from faceparts_training.placement import Placement
 
 LEAST_SCORE, MOST_A_SCENE, MOST = -1.9, 25, 50_000
 
@@ -32,7 +32,9 @@ def false_windows(network: ScanNetwork, sources: Sources, random: Random) -> Fal
     for index, source in enumerate(sources.scenes):
         # Another scale each round brings other mistakes.
         scale, image = random.uniform(0.7, 1.1), Image.fromarray(source.octaves[0])
-        image = image.resize([max(round(side * scale), 1) for side in image.size], Image.Resampling.BILINEAR)
+        image = image.resize(
+            [max(round(side * scale), 1) for side in image.size], Image.Resampling.BILINEAR
+        )
         faces, scores = scan(Pyramid(image, scale), 0, LEAST_SCORE, 0.3)
         false = np.flatnonzero(source.photo.is_background(faces))[:MOST_A_SCENE]
         found.append((np.full(len(false), index), faces[false], scores[false]))
@@ -50,7 +52,9 @@ def hardest_first(windows: FalseWindows, network: WindowNetwork, sources: Source
     for start in range(0, len(fooled), 64):
         rows = range(start, min(start + 64, len(fooled)))
         crops = [
-            sources.scenes[windows.scenes[i]].cut(Placement(centres[i].tolist(), float(scales[i]), WINDOW.size))
+            sources.scenes[windows.scenes[i]].cut(
+                Placement(centres[i].tolist(), float(scales[i]), WINDOW.size)
+            )
             for i in rows
         ]
         fooled[rows] = network(as_input(np.stack(crops)))["face"][:, 0].sigmoid().numpy()

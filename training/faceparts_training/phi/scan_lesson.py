@@ -10,10 +10,11 @@ from torch.nn import functional
 
 from faceparts import boxes
 from faceparts.arrays import Floats, Pixels
-from faceparts_training.phi.augment import Placement, Source, log_uniform, move_boxes, spoil, tilt
+from faceparts_training.phi.augment import Source, log_uniform, spoil, tilt
 from faceparts_training.phi.layouts import SCAN
 from faceparts_training.phi.networks import ScanNetwork, as_input
 from faceparts_training.phi.sources import Sources
+from faceparts_training.placement import Placement, move_boxes
 from faceparts_training.stages.cells import label_cells
 
 CROP, BATCH, CLOSE_UPS = 112, 40, 12
@@ -124,7 +125,9 @@ def _mark(network: ScanNetwork, crops: list[Crop]) -> Tensor:
 
 def overlap_of(guesses: Tensor, truths: Tensor) -> tuple[Tensor, Tensor]:
     """The IoU of encoded boxes, and a distance that still has a slope when they do not touch."""
-    (a, a_half), (b, b_half) = ((t[:, :2], t[:, 2:].clamp(max=4).exp() / 2) for t in (guesses, truths))
+    (a, a_half), (b, b_half) = (
+        (t[:, :2], t[:, 2:].clamp(max=4).exp() / 2) for t in (guesses, truths)
+    )
     shared = (torch.minimum(a + a_half, b + b_half) - torch.maximum(a - a_half, b - b_half)).relu()
     area = shared.prod(1)
     overlap = area / (4 * a_half.prod(1) + 4 * b_half.prod(1) - area)

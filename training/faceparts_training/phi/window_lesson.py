@@ -14,19 +14,21 @@ from faceparts import boxes, rotation
 from faceparts.arrays import Floats, Integers, Pixels
 from faceparts.pyramid import MOST_STRETCH
 from faceparts_training.landmarks import MIRRORED
-from faceparts_training.phi import augment
-from faceparts_training.phi.augment import Placement, Source, log_uniform, spoil, tilt
+from faceparts_training.phi.augment import Source, log_uniform, spoil, tilt
 from faceparts_training.phi.layouts import MAP_CELLS, WINDOW
 from faceparts_training.phi.networks import PARTS, RESIDUAL, WindowNetwork, as_input
 from faceparts_training.phi.occluders import occlude
 from faceparts_training.phi.scan_lesson import overlap_of
 from faceparts_training.phi.sources import Sources
 from faceparts_training.photos import Sight
+from faceparts_training.placement import Placement, move_boxes, move_points
 
 PORTRAITS, SCENE_FACES, NON_FACES = 32, 28, 36
 FINEST_SIDE = 2 * WINDOW.size / MOST_STRETCH  # the pyramid never cuts a window from more pixels
 BORDERS = cv2.BORDER_REPLICATE, cv2.BORDER_REFLECT, cv2.BORDER_CONSTANT
-CELL_CENTRES = (torch.cartesian_prod(*[torch.arange(MAP_CELLS)] * 2).flip(1) + 0.5) / MAP_CELLS - 0.5
+CELL_CENTRES = (
+    torch.cartesian_prod(*[torch.arange(MAP_CELLS)] * 2).flip(1) + 0.5
+) / MAP_CELLS - 0.5
 
 
 @dataclass(frozen=True)
@@ -80,18 +82,25 @@ class WindowLesson:
 
     def _face(self, source: Source, row: int, portrait: bool, random: Random) -> Example:
         photo = source.photo
-        size, (x, y) = float(boxes.sizes(photo.boxes[row])), boxes.centres(photo.boxes[row]).tolist()
+        size, (x, y) = (
+            float(boxes.sizes(photo.boxes[row])),
+            boxes.centres(photo.boxes[row]).tolist(),
+        )
         # The scan errs by about a pixel on top of a share of the face, and now and then by more.
         error = (0.05 + 0.6 / size) * (1.8 if random.random() < 0.15 else 1)
         centre = x + random.gauss(0, error * size), y + random.gauss(0, error * size)
         size *= math.exp(random.gauss(0, 1.5 * error))
-        placement = _place(centre, size, random, 0.2 if portrait else 0.08, 0.15 if portrait else 0.3)
+        placement = _place(
+            centre, size, random, 0.2 if portrait else 0.08, 0.15 if portrait else 0.3
+        )
         crop = source.cut(placement, random.choice(BORDERS if portrait else BORDERS[::2]))
         order = MIRRORED if placement.mirrored else slice(None)
-        points = augment.move_points(placement.matrix()[None], photo.points[row, order][None])[0]
+        points = move_points(placement.matrix()[None], photo.points[row, order][None])[0]
         sights = photo.sights[row, order].copy()
         if placement.side > 32 and random.random() < (0.3 if portrait else 0.1):
-            sights[occlude(crop, points, self._texture(placement.side, random), random)] = Sight.HIDDEN
+            sights[occlude(crop, points, self._texture(placement.side, random), random)] = (
+                Sight.HIDDEN
+            )
         pixels, frame = _finish(crop, random)
         sights[((points < frame[:2]) | (points > frame[2:])).any(axis=1)] = Sight.HIDDEN
         points = points / placement.side - 0.5
@@ -115,7 +124,9 @@ class WindowLesson:
         placement = _place(centre, size, random, 0.1, 0.15)
         crop = source.cut(placement, random.choice(BORDERS[::2]))
         if placement.side > 32 and random.random() < 0.1:
-            occlude(crop, np.full((PARTS, 2), np.nan), self._texture(placement.side, random), random)
+            occlude(
+                crop, np.full((PARTS, 2), np.nan), self._texture(placement.side, random), random
+            )
         return _finish(crop, random)[0]
 
     def _texture(self, side: int, random: Random) -> Pixels:
@@ -168,7 +179,7 @@ def _face_loss(answers: dict[str, Tensor], faces: int) -> Tensor:
 
 def _box_loss(answers: dict[str, Tensor], faces: list[Example]) -> Tensor:
     matrices = np.stack([face.placement.matrix() / face.placement.side for face in faces])
-    moved = augment.move_boxes(matrices, np.stack([face.box for face in faces]))
+    moved = move_boxes(matrices, np.stack([face.box for face in faces]))
     truths = boxes.encode(moved, np.full(2, 0.5), np.ones(len(faces)))
     overlap, distance = overlap_of(answers["box"] / 2, torch.from_numpy(truths).float())
     # Portraits' boxes are model-labelled, and looser than those of the scenes.

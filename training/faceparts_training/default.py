@@ -1,0 +1,85 @@
+"""The recipe of the `default` model: learn Φ, then fit the six stages on photos that it never saw."""
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from random import Random
+
+import numpy as np
+
+from faceparts.anatomy import COMPONENTS
+from faceparts_training import coco, landmarks
+from faceparts_training.draft import Draft
+from faceparts_training.fitting import Fitting, Settings
+from faceparts_training.phi.layouts import SCAN, WINDOW
+from faceparts_training.photos import Photo, Share, is_held_out, share
+
+# Width and height in sides of the window, by a word of the component's name. The first fit wins.
+EXTENTS = {
+    "eyebrow": (0.2, 0.1),
+    "between": (0.12, 0.12),
+    "eye": (0.16, 0.12),
+    "nostril": (0.08, 0.08),
+    "nose": (0.14, 0.2),
+    "cheek": (0.15, 0.15),
+    "corner": (0.1, 0.1),
+    "mouth": (0.28, 0.14),
+    "lip": (0.16, 0.08),
+}
+
+
+def _component_box(name: str) -> tuple[float, float, float, float]:
+    width, height = next(extent for word, extent in EXTENTS.items() if word in name)
+    return -width / 2, -height / 2, width / 2, height / 2
+
+
+def _weighed(photo: Photo) -> Photo:
+    """The many portraits are all faces: in full, they would make every large window seem one."""
+    return replace(photo, weight=0.2) if np.isfinite(photo.poses).any() else photo
+
+
+SETTINGS = Settings(
+    description="A small learned Φ under the papers' classifiers: the fast and accurate one.",
+    scan=SCAN,
+    window=WINDOW,
+    components={name: _component_box(name) for name in COMPONENTS},
+)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    scan_steps: int = 60_000
+    window_steps: int = 46_000
+    seed: int = 0
+
+    def train(self, folders: list[Path], work: Path, destination: Path) -> None:
+        """Carries on from whatever `work` holds."""
+        photos = [photo for folder in folders for photo in coco.read(folder)]
+        photos = landmarks.complete([photo for photo in photos if not is_held_out(photo)])
+        photos = [_weighed(photo) for photo in photos]
+        draft = Draft(work / "draft")
+        if draft.lacks("window"):
+            self._learn_phi(share(photos, Share.FEATURES), work, draft)
+        settings = replace(SETTINGS, seed=self.seed)
+        fitting = Fitting(
+            draft, settings, share(photos, Share.STAGES), share(photos, Share.CALIBRATION)
+        )
+        data = [folder.name for folder in folders]
+        fitting.run(destination, {"name": "default", "data": data, **asdict(self)})
+
+    def _learn_phi(self, photos: list[Photo], work: Path, draft: Draft) -> None:
+        # Imported here, since nothing else needs PyTorch.
+        from faceparts_training.phi import quantise
+        from faceparts_training.phi.learn import Course
+        from faceparts_training.phi.scan_lesson import ScanLesson
+        from faceparts_training.phi.sources import Sources
+        from faceparts_training.phi.window_lesson import WindowLesson
+
+        course, sources = (
+            Course(work, self.scan_steps, self.window_steps, self.seed),
+            Sources(photos),
+        )
+        course.complete(sources)
+        crops = ScanLesson(sources).sample(Random(self.seed), 400)
+        draft.put("scan_map", quantise.scan_map(course.scan().network, crops))
+        windows = WindowLesson(sources).sample(Random(self.seed), 1500)
+        draft.put("window", quantise.window(course.window().network, windows))

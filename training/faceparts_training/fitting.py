@@ -1,0 +1,226 @@
+"""Fits whichever of the six stages a draft still lacks, in order, and writes the model."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from faceparts import boxes
+from faceparts.anatomy import ComponentName, views_of
+from faceparts.arrays import Floats, Integers
+from faceparts.layout import ScanLayout, WindowLayout
+from faceparts.manifest import Thresholds
+from faceparts.pyramid import Pyramid
+from faceparts.query import METHODS, Method
+from faceparts.runtime import Graph
+from faceparts.scan import Scan, Suppression
+from faceparts.stages import cascade_input, merge_input
+from faceparts_training import exports, graphs
+from faceparts_training.draft import Draft
+from faceparts_training.examples import Examples, collect
+from faceparts_training.photos import Photo, Sight
+from faceparts_training.stages import cascade, scan
+from faceparts_training.stages.cascade import Cascade, ViewDetector
+from faceparts_training.stages.components import ComponentSVMs
+from faceparts_training.stages.geometry import GeometrySVM
+from faceparts_training.stages.merge import Merge, Refinement
+from faceparts_training.stages.pose import PoseEstimator
+from faceparts_training.stages.visibility import Visibility
+from faceparts_training.variants import variants
+
+log = logging.getLogger(__name__)
+
+LOWEST_SCAN_OUTPUT = -1.2  # far below the margin, every cell would pass
+MOST_EXAMPLES = 6000  # for a fit whose time grows faster than its examples
+LOST_TO_CASCADE = 0.003  # the share of faces that the SVM's verdict may settle as no face
+
+
+@dataclass(frozen=True)
+class Settings:
+    description: str
+    scan: ScanLayout
+    window: WindowLayout
+    components: dict[ComponentName, tuple[float, float, float, float]]
+    false_windows: float = 60  # a megapixel: what the scan may pass on to the later stages
+    scan_overlap: float = 0.4
+    merge_overlap: float = 0.3
+    copies: int = 4  # of each photo, varied
+    seed: int = 0
+    pose: PoseEstimator = field(default_factory=PoseEstimator)
+    detector: ViewDetector = field(default_factory=ViewDetector)
+    refinement: Refinement = field(default_factory=Refinement)
+    visibility: Visibility = field(default_factory=Visibility)
+    mirror: Integers | None = None
+
+
+@dataclass
+class Fitting:
+    """The draft must hold `window`, and either `scan_map` or a fitted `cells`."""
+
+    draft: Draft
+    settings: Settings
+    fitting_photos: Sequence[Photo]
+    calibration_photos: Sequence[Photo]
+
+    def run(self, destination: Path, recipe: dict[str, Any]) -> None:
+        steps = {
+            "overlap": lambda: self.draft.put("overlap", graphs.suppression()),
+            "cells": self._fit_cells,
+            "scan": self._set_scan_threshold,
+            "pose": self._fit_pose,
+            **{f"cascade_{m}": lambda m=m: self._fit_cascade(m) for m in METHODS},
+            "components": self._fit_components,
+            "visibility": self._fit_visibility,
+            "geometry": self._fit_geometry,
+            "refinement": self._fit_refinement,
+            **{f"merge_{m}": lambda m=m: self._fit_merge(m) for m in METHODS},
+        }
+        for number, (name, step) in enumerate(steps.items(), 1):
+            if self.draft.lacks(name):
+                log.info("Fitting %s (%d of %d)", name, number, len(steps))
+                step()
+        thresholds = Thresholds(
+            scan=self.draft.note("scan", "threshold"),
+            scan_overlap=self.settings.scan_overlap,
+            cascade={m: self.draft.note(f"cascade_{m}", "threshold") for m in METHODS},
+            merge_overlap=self.settings.merge_overlap,
+        )
+        entries = {
+            k: getattr(self.settings, k) for k in ("description", "scan", "window", "components")
+        }
+        self.draft.publish(destination, thresholds=thresholds, recipe=recipe, **entries)
+        log.info("Wrote %s", destination)
+
+    @cached_property
+    def examples(self) -> Examples:
+        return self._collect(self.fitting_photos, self.settings.copies)
+
+    @cached_property
+    def calibration(self) -> Examples:
+        return self._collect(self.calibration_photos, min(self.settings.copies, 2))
+
+    def _collect(self, photos: Sequence[Photo], copies: int) -> Examples:
+        varied = variants(photos, copies, self.settings.seed, "windows")
+        limits = self.draft.note("scan", "threshold"), self.settings.scan_overlap
+        return collect(
+            varied, self._scan(), *limits, self.draft.graph("window"), self.settings.window
+        )
+
+    def _scan(self) -> Scan:
+        cells, suppress = self.draft.graph("cells"), Suppression(self.draft.graph("overlap"))
+        return Scan(self.settings.scan, lambda level: cells(level)[0], suppress)
+
+    def _fit_cells(self) -> None:
+        phi, copies = self.draft.proto("scan_map"), min(self.settings.copies, 2)
+        varied = variants(self.fitting_photos, copies, self.settings.seed, "cells")
+        self.draft.put("cells", scan.graph(phi, scan.fit_cells(phi, self.settings.scan, varied)))
+
+    def _set_scan_threshold(self) -> None:
+        """The time a photo takes follows its false windows, so their number sets the threshold."""
+        propose, pixels, false = self._scan(), 0, [np.array([LOWEST_SCAN_OUTPUT])]
+        for variant in variants(self.calibration_photos, 1, self.settings.seed, "threshold"):
+            pyramid = Pyramid(variant.image, 1, self.settings.scan.levels_per_octave)
+            windows, scores = propose(pyramid, 0, LOWEST_SCAN_OUTPUT, self.settings.scan_overlap)
+            false.append(scores[variant.photo.is_background(windows)])
+            pixels += variant.image.width * variant.image.height
+        allowed = np.sort(np.concatenate(false))[
+            -1 - int(self.settings.false_windows * pixels / 1e6) :
+        ]
+        self.draft.put("scan", self.draft.proto("cells"), threshold=float(allowed[0]))
+
+    def _fit_pose(self) -> None:
+        posed = self._some(np.isfinite(self.examples.poses[:, 0]))
+        estimator = clone(self.settings.pose).fit(posed.vectors, posed.poses)
+        self.draft.put("pose", exports.whole(estimator, "vectors", "poses"))
+
+    def _fit_cascade(self, method: Method) -> None:
+        known = self.examples.is_face | self.examples.is_background
+        detector = clone(self.settings.detector).set_params(method=method)
+        rows = self._cascade_input(self.examples)[known]
+        estimator = Cascade(detector, self.settings.mirror).fit(rows, self.examples.is_face[known])
+        verdicts = estimator.predict(
+            self._cascade_input(self.calibration)[self.calibration.is_face]
+        )
+        # Whatever else it lets pass, it upholds the eigenfaces' rejections.
+        threshold = max(
+            float(np.quantile(verdicts, LOST_TO_CASCADE)) - 1e-3, cascade.REJECTED + 0.5
+        )
+        graph = exports.columns(estimator, "windows", "verdicts")
+        self.draft.put(f"cascade_{method}", graph, threshold=0 if method == "eigen" else threshold)
+
+    def _fit_components(self) -> None:
+        labelled = self.examples.is_face & (self.examples.sights != Sight.UNKNOWN).any(axis=1)
+        rows = [self._some_rows(labelled), self._some_rows(self.examples.is_background, 3000)]
+        chosen = self.examples[np.concatenate(rows)]
+        estimator = ComponentSVMs(cells=chosen.maps.shape[1])
+        estimator.fit(chosen.maps.reshape(len(chosen.maps), -1), chosen.points, chosen.sights)
+        self.draft.put("components", exports.components(estimator, chosen.maps.shape[1:]))
+
+    def _fit_visibility(self) -> None:
+        faces = self.calibration[self.calibration.is_face]
+        x = np.concatenate([self._peaks(faces), self._poses(faces), faces.vectors], axis=1)
+        estimator = clone(self.settings.visibility).fit(x, faces.points, faces.sights)
+        self.draft.put("visibility", exports.visibility(estimator))
+
+    def _fit_geometry(self) -> None:
+        fit, held = (e[e.is_face | e.is_background] for e in (self.examples, self.calibration))
+        estimator = GeometrySVM().fit(self._peaks(fit), fit.is_face)
+        estimator.calibrate(self._peaks(held), held.is_face, held.weights)
+        self.draft.put("geometry", exports.columns(estimator, "peaks", "outputs", "scores"))
+
+    def _fit_refinement(self) -> None:
+        faces = self.examples[self.examples.is_face]
+        offsets = boxes.encode(faces.faces, boxes.centres(faces.windows), faces.sides)
+        estimator = clone(self.settings.refinement).fit(faces.vectors, offsets, faces.weights)
+        self.draft.put("refinement", exports.whole(estimator, "vectors", "offsets"))
+
+    def _fit_merge(self, method: Method) -> None:
+        """Twice: the first fit picks the window that each face keeps, and only those are scored."""
+        verdicts = _in_batches(
+            self.draft.graph(f"cascade_{method}"), self._cascade_input(self.calibration)
+        )
+        unsettled = verdicts >= self.draft.note(f"cascade_{method}", "threshold")
+        held, verdicts = self.calibration[unsettled], verdicts[unsettled]
+        geometry, _ = self.draft.graph("geometry")(self._peaks(held))
+        evidence = merge_input(held.scan_scores, verdicts, geometry, boxes.sizes(held.windows))
+        known = held.is_face | held.is_background
+        estimator = Merge().fit(evidence[known], held.is_face[known], held.weights[known])
+        kept = self._survivors(held, estimator.predict(evidence)[:, 0])
+        kept = kept[known[kept]]
+        estimator.fit(evidence[kept], held.is_face[kept], held.weights[kept])
+        graph = exports.columns(estimator, "evidence", "odds", "odds_without_scan")
+        self.draft.put(f"merge_{method}", graph)
+
+    def _survivors(self, examples: Examples, odds: Floats) -> Integers:
+        (offsets,) = self.draft.graph("refinement")(examples.vectors)
+        refined = boxes.decode(offsets, boxes.centres(examples.windows), examples.sides)
+        suppress, overlap = Suppression(self.draft.graph("overlap")), self.settings.merge_overlap
+        images = np.split(np.arange(len(odds)), np.flatnonzero(np.diff(examples.images)) + 1)
+        return np.concatenate(
+            [rows[suppress(refined[rows], odds[rows], overlap)] for rows in images]
+        )
+
+    def _poses(self, examples: Examples) -> Floats:
+        return _in_batches(self.draft.graph("pose"), examples.vectors)
+
+    def _peaks(self, examples: Examples) -> Floats:
+        return _in_batches(self.draft.graph("components"), examples.maps)
+
+    def _cascade_input(self, examples: Examples) -> Floats:
+        poses = self._poses(examples)
+        return cascade_input(examples.vectors, poses, views_of(poses))
+
+    def _some(self, chosen: Any) -> Examples:
+        return self.examples[self._some_rows(chosen)]
+
+    def _some_rows(self, chosen: Any, most: int = MOST_EXAMPLES) -> Integers:
+        return np.random.default_rng(self.settings.seed).permutation(np.flatnonzero(chosen))[:most]
+
+
+def _in_batches(graph: Graph, x: Floats) -> Floats:
+    return np.concatenate([graph(x[start : start + 256])[0] for start in range(0, len(x), 256)])

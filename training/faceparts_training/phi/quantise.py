@@ -1,0 +1,115 @@
+"""The two networks, without their heads, as 8-bit ONNX graphs that take RGBX pixels.
+
+Weights keep to 7 bits: without VNNI, x86 sums pairs of products in 16 bits, and would saturate.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor, nn
+
+from faceparts.arrays import Floats, Pixels
+from faceparts_training.graphs import Builder
+from faceparts_training.phi.layouts import MAP_CELLS, WINDOW
+from faceparts_training.phi.networks import (
+    GREY,
+    HINT_CHANNELS,
+    PIXEL_STEP,
+    Layer,
+    ScanNetwork,
+    WindowNetwork,
+    as_input,
+)
+
+LARGEST_WEIGHT = 63
+HEADROOM = 0.9999  # the quantile of a channel's activations that must fit in 8 bits
+
+
+@dataclass(frozen=True)
+class Quantised:
+    """A tensor of bytes. Each channel's real value is `(byte - zero) * step`."""
+
+    name: str
+    steps: Floats
+    zero: int = 0
+
+
+class Quantiser:
+    def __init__(self, network: nn.Module, samples: Pixels) -> None:
+        self.g = Builder()
+        self.steps: dict[nn.Module, Floats] = {}
+        layers = [module for module in network.eval().modules() if isinstance(module, Layer)]
+        hooks = [layer.register_forward_hook(self._measure) for layer in layers]
+        with torch.no_grad():
+            network(as_input(samples))
+        for hook in hooks:
+            hook.remove()
+
+    def pixels(self, batch: str) -> Quantised:
+        return Quantised(self.g.Transpose(batch, perm=[0, 3, 1, 2]), np.full(4, PIXEL_STEP), GREY)
+
+    def through(self, layers: Iterable[nn.Module], x: Quantised) -> Quantised:
+        for layer in layers:
+            assert isinstance(layer, Layer)
+            x = self._layer(layer, x)
+        return x
+
+    def real(self, x: Quantised) -> str:
+        """As channels-last floats. They keep their channel's step, which an SVM's weight absorbs."""
+        return self.g.DequantizeLinear(self.g.Transpose(x.name, perm=[0, 2, 3, 1]), 1 / 64)
+
+    def _measure(self, layer: nn.Module, _: object, output: Tensor) -> None:
+        channels = output.float().transpose(0, 1).flatten(1).numpy()
+        tops = np.quantile(channels, HEADROOM, axis=1) * 1.2
+        # A channel that the samples hardly woke may do more on other photos.
+        self.steps[layer] = np.maximum(tops, 0.3 * np.median(tops) + 1e-6) / 255
+
+    def _layer(self, layer: Layer, x: Quantised) -> Quantised:
+        """onnxruntime has one scale for all of a tensor, so the steps go into the weights."""
+        conv = nn.utils.fusion.fuse_conv_bn_eval(layer.conv, layer.norm)
+        assert conv.bias is not None
+        weights, steps = conv.weight.detach().numpy(), self.steps[layer]
+        weights = np.pad(weights, [(0, 0), (0, len(x.steps) - weights.shape[1]), (0, 0), (0, 0)])
+        weights = weights * x.steps[:, None, None]
+        scales = np.abs(weights).max(axis=(1, 2, 3)) / LARGEST_WEIGHT + 1e-9
+        output = self.g.QLinearConv(
+            *(x.name, 1.0, np.uint8(x.zero)),
+            np.rint(weights / scales[:, None, None, None]).astype(np.int8),
+            *(scales / steps, np.zeros(len(scales), np.int8)),
+            *(1.0, np.uint8(0)),  # saturating at zero is the ReLU
+            np.rint(conv.bias.detach().numpy() / scales).clip(-1e9, 1e9).astype(np.int32),
+            strides=conv.stride,
+            pads=conv.padding * 2,
+        )
+        return Quantised(output, steps)
+
+
+def scan_map(network: ScanNetwork, samples: Pixels) -> onnx.ModelProto:
+    q = Quantiser(network, samples)
+    level = q.g.Unsqueeze(q.g.input("pixels", [None, None, 4], np.uint8), [0])
+    return q.g.model(map=q.g.Squeeze(q.real(q.through(network.layers, q.pixels(level))), [0]))
+
+
+def window(network: WindowNetwork, samples: Pixels) -> onnx.ModelProto:
+    q = Quantiser(network, samples)
+    g = q.g
+    early = q.through(
+        network.early, q.pixels(g.input("windows", [None, WINDOW.size, WINDOW.size, 4], np.uint8))
+    )
+    late = q.through(network.late, early)
+
+    hint_steps = q.steps[network.hint].reshape(HINT_CHANNELS, -1).max(axis=1)
+    q.steps[network.hint] = hint_steps.repeat(MAP_CELLS**2)
+    hint = g.Reshape(
+        q.through([network.hint], late).name, [-1, HINT_CHANNELS, MAP_CELLS, MAP_CELLS]
+    )
+    joined = Quantised(g.Concat(early.name, hint, axis=1), np.append(early.steps, hint_steps))
+
+    weights, biases = (p.detach().numpy() for p in network.to_vector.parameters())
+    vectors = g.Gemm(
+        g.DequantizeLinear(g.Flatten(late.name), 1.0), (weights * late.steps).T, biases
+    )
+    return g.model(vectors=vectors, maps=q.real(q.through(network.to_map, joined)))

@@ -1,0 +1,62 @@
+"""The eigenface confidence of Moghaddam and Pentland, and Li's thresholds on it (§4.1, §4.3)."""
+
+from typing import Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.decomposition import PCA
+from sklearn.metrics import roc_curve
+
+from faceparts.arrays import Flags, Floats
+from faceparts_training.graphs import Builder, converter
+
+
+class Eigenfaces(BaseEstimator):
+    """The logarithm of Li's equation 1, whose sum of √λ is a misprint for their product."""
+
+    def __init__(self, count: int = 20) -> None:
+        self.count = count
+
+    def fit(self, faces: Floats) -> Self:
+        self.n_features_in_ = faces.shape[1]
+        self.pca_ = PCA(min(self.count, min(faces.shape) - 2), svd_solver="full")
+        self.pca_.fit(faces.astype(float))
+        floor = 1e-6 * self.pca_.explained_variance_[0] + 1e-12
+        self.lambdas_ = np.maximum(self.pca_.explained_variance_, floor)
+        self.rho_ = max(float(self.pca_.noise_variance_), floor)  # the discarded eigenvalues' mean
+        variances = np.full(self.n_features_in_, self.rho_)
+        variances[: len(self.lambdas_)] = self.lambdas_
+        self.peak_ = float(-np.log(2 * np.pi * variances).sum() / 2)
+        return self
+
+    def predict(self, x: Floats) -> Floats:
+        u = self.pca_.transform(x)
+        difs = (u**2 / self.lambdas_).sum(axis=1)  # distance in feature space
+        dffs = ((x - self.pca_.mean_) ** 2).sum(axis=1) - (u**2).sum(axis=1)  # and from it
+        return np.asarray(self.peak_ - (difs + dffs / self.rho_) / 2)
+
+
+@converter(Eigenfaces)
+def write_eigenfaces(faces: Eigenfaces, g: Builder, x: str) -> str:
+    centred = g.Sub(x, faces.pca_.mean_)
+    u = g.MatMul(centred, faces.pca_.components_.T)
+    whole = g.Mul(g.ReduceSumSquare(centred, [1]), -0.5 / faces.rho_)
+    principal = 0.5 / faces.rho_ - 0.5 / faces.lambdas_
+    return g.Add(g.Gemm(g.Mul(u, u), principal[:, None], [faces.peak_]), whole)
+
+
+def optimal_threshold(confidences: Floats, is_face: Flags) -> float:
+    """t_o: where the two classes' densities cross, which is where their totals differ most."""
+    false_rates, true_rates, thresholds = roc_curve(is_face, confidences)
+    return float(thresholds[1:][(true_rates - false_rates)[1:].argmax()])
+
+
+def rejection_threshold(confidences: Floats, is_face: Flags, false_rejections: float) -> float:
+    """t_r, by equation 2: the rate is a share of both classes together."""
+    faces = np.sort(confidences[is_face])
+    return float(faces[min(int(false_rejections * len(is_face)), len(faces) - 1)])
+
+
+def acceptance_threshold(confidences: Floats, is_face: Flags, false_acceptances: float) -> float:
+    """t_a, by equation 3."""
+    return -rejection_threshold(-confidences, ~is_face, false_acceptances)
