@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, Unpack
 
-from faceparts.describe import Detail, Json, describe
+from faceparts.describe import Detail, Json
 from faceparts.images import ImageLike, Picture
+from faceparts.job import Job
 from faceparts.limits import Limits
 from faceparts.query import BoxOptions, BoxQuery, Options, Query, TrackOptions, TrackQuery
 from faceparts.replies import ComponentsReply, DetectReply, Frame, ModelInfo, ModelsReply, PoseReply
@@ -29,15 +30,15 @@ class Detector:
 
     def detect(self, image: ImageLike, **options: Unpack[Options]) -> DetectReply:
         """A box and a score for each face."""
-        return DetectReply(**self.answer(image, Query.parse(options), "detect"))
+        return DetectReply(**self.prepare(image, Query.parse(options), "detect").run())
 
     def pose(self, image: ImageLike, **options: Unpack[BoxOptions]) -> PoseReply:
         """As `detect`, with each head's pose and view."""
-        return PoseReply(**self.answer(image, BoxQuery.parse(options), "pose"))
+        return PoseReply(**self.prepare(image, BoxQuery.parse(options), "pose").run())
 
     def components(self, image: ImageLike, **options: Unpack[BoxOptions]) -> ComponentsReply:
         """As `pose`, with a score and a position for each of 14 components."""
-        return ComponentsReply(**self.answer(image, BoxQuery.parse(options), "components"))
+        return ComponentsReply(**self.prepare(image, BoxQuery.parse(options), "components").run())
 
     def track(
         self, video: bytes | str | os.PathLike[str] | BinaryIO, **options: Unpack[TrackOptions]
@@ -61,14 +62,11 @@ class Detector:
             ]
         )
 
-    def answer(self, image: ImageLike, query: Query, detail: Detail) -> Json:
-        """A reply as plain dictionaries, which is cheaper when it is only to be serialised."""
-        model, picture = self.store[query.model], Picture(image)
+    def prepare(self, image: ImageLike, query: Query, detail: Detail) -> Job:
+        """Reads only the image's header, and refuses what is past the limits."""
+        model, picture = self.store[query.model], Picture(image, self.limits)
         search = Search(model, query, picture.width, picture.height, detail == "components")
-        faces = search.run(picture.decode(search.reduction))
-        return {
-            "image": {"width": picture.width, "height": picture.height},
-            "model": {"name": model.name, "version": model.manifest.version},
-            "min_face": search.min_face,
-            "faces": describe(faces, detail, picture.width, picture.height),
-        }
+        return Job(picture, search, detail, self.limits)
+
+    def answer(self, image: ImageLike, query: Query, detail: Detail) -> Json:
+        return self.prepare(image, query, detail).run()

@@ -9,6 +9,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from faceparts.arrays import Pixels
 from faceparts.errors import BadImage, UnsupportedFormat
+from faceparts.limits import Limits
 
 FORMATS = "JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF"
 
@@ -18,11 +19,15 @@ ImageLike = bytes | str | os.PathLike[str] | BinaryIO | Image.Image | Pixels
 class Picture:
     """An image whose header has been read. Its size is as a viewer shows it."""
 
-    def __init__(self, source: ImageLike) -> None:
+    def __init__(self, source: ImageLike, limits: Limits | None = None) -> None:
         self._image = _open(source)
         self._orientation = self._image.getexif().get(ExifTags.Base.Orientation, 1)
         sideways = self._orientation in (5, 6, 7, 8)
         self.width, self.height = self._image.size[::-1] if sideways else self._image.size
+
+    def memory(self, reduction: int = 1) -> int:
+        """The most bytes that `decode` holds at once."""
+        return 4 * self.width * self.height // (reduction**2 if self._image.format == "JPEG" else 1)
 
     def decode(self, reduction: int = 1) -> Image.Image:
         """Upright RGB, shrunk by a power of two with its sides rounded up."""

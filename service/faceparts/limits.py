@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, Field
 
+MEBIBYTE = 1 << 20
+
 
 class Limits(BaseModel, frozen=True):
     max_bytes: int = Field(default=128 << 20, gt=0, description="The size of an image file.")
