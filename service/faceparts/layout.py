@@ -16,6 +16,8 @@ class ScanLayout(BaseModel, frozen=True):
     stride: PositiveInt
     first_centre: float  # of the top-left cell, along both axes
     unit: PositiveFloat  # the length in which the box regressor answers
+    # Added to the SVM's output for each octave up. Cells are few there, and faces are not.
+    octave_bonus: float = 0
 
     def cell_centres(self, columns_rows: Floats) -> Floats:
         return columns_rows * self.stride + self.first_centre

@@ -24,6 +24,11 @@ class Thresholds(BaseModel, frozen=True):
     cascade: dict[Method, float]  # a window with a lower verdict is settled: it is no face
     merge_overlap: float  # two boxes that overlap by more are one face
 
+    @field_validator("cascade")
+    @classmethod
+    def _for_each_method(cls, thresholds: dict[Method, float]) -> dict[Method, float]:
+        return _in_order(thresholds, METHODS)
+
 
 class Manifest(BaseModel, frozen=True):
     format: Literal[1] = 1
@@ -39,10 +44,7 @@ class Manifest(BaseModel, frozen=True):
     @field_validator("components", "checksums")
     @classmethod
     def _whole(cls, entries: dict[str, Any], info: Any) -> dict[str, Any]:
-        names = COMPONENTS if info.field_name == "components" else GRAPHS
-        if set(entries) != set(names):
-            raise ValueError(f"must list exactly {', '.join(names)}")
-        return {name: entries[name] for name in names}
+        return _in_order(entries, COMPONENTS if info.field_name == "components" else GRAPHS)
 
     @cached_property
     def version(self) -> str:
@@ -51,3 +53,9 @@ class Manifest(BaseModel, frozen=True):
 
 def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def _in_order(entries: dict[Any, Any], names: tuple[str, ...]) -> dict[Any, Any]:
+    if set(entries) != set(names):
+        raise ValueError(f"must list exactly {', '.join(names)}")
+    return {name: entries[name] for name in names}

@@ -1,9 +1,9 @@
 """A model's folder, checked and loaded."""
 
-import json
 from pathlib import Path
 
 import numpy as np
+from pydantic import BaseModel, ValidationError
 
 from faceparts import manifest
 from faceparts.errors import BadModel
@@ -42,10 +42,19 @@ class Model:
 
 
 def _read_manifest(folder: Path) -> Manifest:
-    entries = json.loads((folder / manifest.FILE_NAME).read_bytes())
-    if isinstance(entries, dict) and entries.get("format") != manifest.FORMAT:
-        raise BadModel(
-            f"The model in {folder} has format version {entries.get('format')!r}, and this release "
-            f"reads version {manifest.FORMAT}. Use the release that trained it, or a later one."
-        )
-    return Manifest.model_validate(entries)
+    content = (folder / manifest.FILE_NAME).read_bytes()
+    try:
+        if (version := _Versioned.model_validate_json(content).format) != manifest.FORMAT:
+            raise BadModel(
+                f"The model in {folder} has format version {version}, and this release reads "
+                f"version {manifest.FORMAT}. Use the release that trained it, or a later one."
+            )
+        return Manifest.model_validate_json(content)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ": ".join(map(str, (manifest.FILE_NAME, *fault["loc"])))
+        raise ValueError(f"{place}: {fault['msg']}") from error
+
+
+class _Versioned(BaseModel):
+    format: int

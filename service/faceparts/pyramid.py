@@ -1,5 +1,7 @@
 """An image at ever smaller sizes, and the square windows cut from it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from PIL import Image
 
@@ -21,7 +23,7 @@ class Pyramid:
         images = [image] + [_shrunk(image, shrink) for shrink in shrinks[1:]]
         while max(images[-levels_per_octave].size) >= 2 * SMALLEST_LEVEL:
             images.append(images[-levels_per_octave].reduce(2))
-        self.levels = [_pixels(level) for level in images]
+        self.levels: Sequence[Pixels] = [_pixels(level) for level in images]
         self.scales = scale * 2 ** (np.arange(len(images), dtype=np.float32) / -levels_per_octave)
 
     def windows(self, centres: Floats, sides: Floats, size: int) -> Pixels:

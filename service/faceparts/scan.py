@@ -1,5 +1,6 @@
 """Stage 1: every cell of every level is scored, and the best of each cluster becomes a window."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from faceparts.layout import ScanLayout
 from faceparts.pyramid import Pyramid
 from faceparts.runtime import Graph
 
+BONUS_OCTAVES = 3
 CELLS_A_CALL = 128  # a side: a larger level goes in tiles, which bounds memory and suits the cache
 TILE_MARGIN = 8  # cells, more than any cell sees to either side
 
@@ -42,18 +44,16 @@ class Scan:
         self, pyramid: Pyramid, min_face: float, threshold: float, overlap: float
     ) -> tuple[Floats, Floats]:
         """The boxes that score above `threshold`, in image pixels, and their scores."""
-        found = [np.empty((0, 8), np.float32)]
+        found, finest = [np.empty((0, 8), np.float32)], float(pyramid.scales[0])
         for level, scale in self.levels(pyramid, min_face):
+            bonus = self.layout.octave_bonus * min(math.log2(finest / scale), BONUS_OCTAVES)
             cells = self._cells(level)
-            rows, columns = np.nonzero(cells[..., 0] > threshold)
+            rows, columns = (cells[..., 0] > threshold - bonus).nonzero()
             if len(rows):
                 hits = np.empty((len(rows), 8), np.float32)
-                hits[:, :5], hits[:, 5], hits[:, 6], hits[:, 7] = (
-                    cells[rows, columns],
-                    columns,
-                    rows,
-                    scale,
-                )
+                hits[:, :5] = cells[rows, columns]
+                hits[:, 5], hits[:, 6], hits[:, 7] = columns, rows, scale
+                hits[:, 0] += bonus
                 found.append(hits)
         hits = np.concatenate(found)
         scores, scales = hits[:, 0], hits[:, 7]

@@ -1,6 +1,7 @@
 """The six stages, from a pyramid to its faces."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -34,13 +35,17 @@ class Stages:
         large_enough = boxes.sizes(faces.boxes) >= SIZE_TOLERANCE * min_face
         return self.merged(faces[large_enough & (faces.scores >= threshold)])
 
-    def examine(self, windows: Floats, scan_scores: Floats | None = None) -> Faces:
-        """Stages 2 to 6. Windows that come from no scan are all answered, in their order."""
+    def examine(
+        self, windows: Floats, scan_scores: Floats | None = None, poses: Floats | None = None
+    ) -> Faces:
+        """Stages 2 to 6. Windows that come from no scan are all answered, in their order.
+
+        `poses`, such as a tracker predicts, take the place of stage 2.
+        """
         batches = [slice(start, start + BATCH) for start in range(0, len(windows), BATCH)]
-        windows = windows.astype(np.float32, copy=False)
         return Faces.joined(
             [
-                self._examine(windows[b], None if scan_scores is None else scan_scores[b])
+                self._examine(_part(windows, b), _part(scan_scores, b), _part(poses, b))
                 for b in batches
             ]
         )
@@ -49,12 +54,12 @@ class Stages:
         overlap = self.model.manifest.thresholds.merge_overlap
         return faces[self.model.suppress(faces.boxes, faces.odds, overlap)]
 
-    def _examine(self, windows: Floats, scan_scores: Floats | None) -> Faces:
+    def _examine(self, windows: Floats, scan_scores: Floats | None, poses: Floats | None) -> Faces:
         model, layout, scale = self.model, self.model.manifest.window, float(self.pyramid.scales[0])
         centres, sides = boxes.centres(windows), layout.sides(windows, scale)
         vectors, maps = model.phi(self.pyramid.windows(centres, sides, layout.size))
 
-        (poses,) = model.pose(vectors)
+        poses = model.pose(vectors)[0] if poses is None else poses
         views = views_of(poses)
         (verdicts,) = model.cascade[self.method](cascade_input(vectors, poses, views))
         if scan_scores is not None:
@@ -63,7 +68,7 @@ class Stages:
                 return Faces.none()
             rows = windows, centres, sides, vectors, maps, poses, views, verdicts, scan_scores
             windows, centres, sides, vectors, maps, poses, views, verdicts, scan_scores = (
-                np.take(array, unsettled, axis=0) for array in rows
+                array[unsettled] for array in rows
             )
 
         (peaks,) = model.components(maps)
@@ -91,6 +96,10 @@ class Stages:
         scores, places = self.model.visibility(np.concatenate([peaks, poses, vectors], axis=1))
         centres = origins + places * sides
         return scores, centres, np.tile(centres, 2) + self.model.component_boxes * sides
+
+
+def _part(array: Floats | None, rows: slice) -> Any:
+    return None if array is None else array[rows].astype(np.float32, copy=False)
 
 
 def cascade_input(vectors: Floats, poses: Floats, views: Integers) -> Floats:

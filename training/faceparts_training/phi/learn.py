@@ -38,7 +38,7 @@ class Course:
         return Descent(WindowNetwork, self.folder / "window.pt", self.window_steps, self.seed)
 
     def complete(self, sources: Sources) -> None:
-        # Networks this small gain little from threads, and a process that has used them cannot fork.
+        # Networks this small gain little from threads, and a process that used them cannot fork.
         torch.set_num_threads(1)
         cv2.setNumThreads(0)
         for number in range(len(ROUND_ENDS)):

@@ -24,6 +24,7 @@ from faceparts_training.phi.networks import (
     as_input,
 )
 
+STEM = 4  # the side and the stride of the scan's first filters
 LARGEST_WEIGHT = 63
 HEADROOM = 0.9999  # the quantile of a channel's activations that must fit in 8 bits
 
@@ -53,13 +54,8 @@ class Quantiser:
 
     def through(self, layers: Iterable[nn.Module], x: Quantised) -> Quantised:
         for layer in layers:
-            assert isinstance(layer, Layer)
-            x = self._layer(layer, x)
+            x = self.layer(layer, x)
         return x
-
-    def real(self, x: Quantised) -> str:
-        """As channels-last floats. They keep their channel's step, which an SVM's weight absorbs."""
-        return self.g.DequantizeLinear(self.g.Transpose(x.name, perm=[0, 2, 3, 1]), 1 / 64)
 
     def _measure(self, layer: nn.Module, _: object, output: Tensor) -> None:
         channels = output.float().transpose(0, 1).flatten(1).numpy()
@@ -67,13 +63,20 @@ class Quantiser:
         # A channel that the samples hardly woke may do more on other photos.
         self.steps[layer] = np.maximum(tops, 0.3 * np.median(tops) + 1e-6) / 255
 
-    def _layer(self, layer: Layer, x: Quantised) -> Quantised:
-        """onnxruntime has one scale for all of a tensor, so the steps go into the weights."""
+    def layer(self, layer: nn.Module, x: Quantised, run: int = 1) -> Quantised:
+        """onnxruntime has one scale for all of a tensor, so the steps go into the weights.
+
+        Each position of `x` holds `run` neighbouring pixels.
+        """
+        assert isinstance(layer, Layer)
         conv = nn.utils.fusion.fuse_conv_bn_eval(layer.conv, layer.norm)
         assert conv.bias is not None
         weights, steps = conv.weight.detach().numpy(), self.steps[layer]
         weights = np.pad(weights, [(0, 0), (0, len(x.steps) - weights.shape[1]), (0, 0), (0, 0)])
         weights = weights * x.steps[:, None, None]
+        outputs, _, height, width = weights.shape
+        weights = weights.transpose(0, 2, 3, 1).reshape(outputs, height, width // run, -1)
+        weights = weights.transpose(0, 3, 1, 2)
         scales = np.abs(weights).max(axis=(1, 2, 3)) / LARGEST_WEIGHT + 1e-9
         output = self.g.QLinearConv(
             *(x.name, 1.0, np.uint8(x.zero)),
@@ -81,7 +84,7 @@ class Quantiser:
             *(scales / steps, np.zeros(len(scales), np.int8)),
             *(1.0, np.uint8(0)),  # saturating at zero is the ReLU
             np.rint(conv.bias.detach().numpy() / scales).clip(-1e9, 1e9).astype(np.int32),
-            strides=conv.stride,
+            strides=[conv.stride[0], conv.stride[1] // run],
             pads=conv.padding * 2,
         )
         return Quantised(output, steps)
@@ -89,8 +92,13 @@ class Quantiser:
 
 def scan_map(network: ScanNetwork, samples: Pixels) -> onnx.ModelProto:
     q = Quantiser(network, samples)
-    level = q.g.Unsqueeze(q.g.input("pixels", [None, None, 4], np.uint8), [0])
-    return q.g.model(map=q.g.Squeeze(q.real(q.through(network.layers, q.pixels(level))), [0]))
+    g, (stem, *layers) = q.g, network.layers
+    level = g.input("pixels", [None, None, 4], np.uint8)
+    # Each run of four pixels becomes one of 16 channels, which the kernel takes twice as fast.
+    width = g.Mul(g.Div(g.Shape(level, start=1, end=2), STEM), STEM)
+    runs = g.Reshape(g.Slice(level, [0], width, [1]), [0, -1, 4 * STEM])
+    cells = q.through(layers, q.layer(stem, q.pixels(g.Unsqueeze(runs, [0])), run=STEM))
+    return g.model(map=_real(g, g.Squeeze(_channels_last(g, cells), [0])))
 
 
 def window(network: WindowNetwork, samples: Pixels) -> onnx.ModelProto:
@@ -112,4 +120,15 @@ def window(network: WindowNetwork, samples: Pixels) -> onnx.ModelProto:
     vectors = g.Gemm(
         g.DequantizeLinear(g.Flatten(late.name), 1.0), (weights * late.steps).T, biases
     )
-    return g.model(vectors=vectors, maps=q.real(q.through(network.to_map, joined)))
+    return g.model(
+        vectors=vectors, maps=_real(g, _channels_last(g, q.through(network.to_map, joined)))
+    )
+
+
+def _channels_last(g: Builder, x: Quantised) -> str:
+    return g.Transpose(x.name, perm=[0, 2, 3, 1])
+
+
+def _real(g: Builder, x: str) -> str:
+    """The channels keep their own steps, which the weights of an SVM absorb."""
+    return g.DequantizeLinear(x, 1 / 64)

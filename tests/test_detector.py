@@ -1,0 +1,182 @@
+"""The contract, in-process, on real photos."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageDraw, ImageOps
+
+from faceparts import rotation
+from faceparts.anatomy import COMPONENTS
+from faceparts.errors import BadQuery
+from support import ASTRONAUT, COFFEE, HOPPER, overlap
+
+FACE = 180, 64, 92, 112  # the astronaut's
+
+
+@pytest.fixture(scope="module")
+def astronaut():
+    return Image.open(ASTRONAUT).convert("RGB")
+
+
+def angles(face):
+    return np.array([[face.pose.yaw, face.pose.pitch, face.pose.roll]])
+
+
+def test_finds_the_face_and_nothing_in_a_cup(detector):
+    reply = detector.detect(ASTRONAUT)
+    assert (reply.image.width, reply.image.height, reply.min_face) == (512, 512, 10)
+    assert overlap(reply.faces[0].box, FACE) > 0.7
+    assert reply.faces[0].score > 0.9
+    assert detector.detect(COFFEE).faces == []
+
+
+@pytest.mark.parametrize("method", ["combined", "eigen", "svm"])
+def test_each_call_adds_to_the_one_before(detector, method):
+    calls = detector.detect, detector.pose, detector.components
+    replies = [call(HOPPER, threshold=0, method=method).model_dump()["faces"] for call in calls]
+    assert replies[0][0]["score"] > 0.9
+    for plain, posed, full in zip(*replies, strict=True):
+        assert plain.items() < posed.items() < full.items()
+
+
+def test_components_lie_where_a_face_has_them(detector):
+    face = detector.components(ASTRONAUT).faces[0]
+    assert tuple(component.name for component in face.components) == COMPONENTS
+    places = {"right_eye": (204, 101), "left_eye": (247, 104), "mouth": (223, 146)}
+    for name, place in places.items():
+        component = face.component(name)
+        assert np.hypot(component.center.x - place[0], component.center.y - place[1]) < 9
+        assert component.box.x < component.center.x < component.box.x + component.box.width
+        assert component.score > 0.7
+    assert face.geometry_score > 0.9
+
+
+def test_a_mask_lowers_the_scores_of_what_it_covers(detector, astronaut):
+    masked = astronaut.copy()
+    mask = [(184, 118), (225, 113), (268, 122), (258, 162), (223, 178), (190, 158)]
+    ImageDraw.Draw(masked).polygon(mask, fill=(150, 195, 230))
+    face = detector.components(masked).faces[0]
+    assert overlap(face.box, FACE) > 0.6
+    assert max(face.component(n).score for n in ("mouth", "left_nostril", "right_nostril")) < 0.4
+    assert min(face.component(n).score for n in ("left_eye", "right_eye")) > 0.6
+
+
+@pytest.mark.parametrize("size", [11, 14, 20, 33, 60, 150, 400])
+def test_finds_faces_of_every_size(detector, astronaut, size):
+    scale = size / 101
+    image = astronaut.resize((round(512 * scale),) * 2, Image.Resampling.LANCZOS)
+    assert overlap(detector.detect(image).faces[0].box, [n * scale for n in FACE]) > 0.5
+
+
+@pytest.mark.parametrize(
+    "frame", [(186, 74, 266, 168), (208, 0, 512, 512), (0, 0, 244, 512), (0, 0, 512, 146)]
+)
+def test_finds_a_face_that_the_frame_cuts(detector, astronaut, frame):
+    box = detector.detect(astronaut.crop(frame)).faces[0].box
+    assert overlap((box.x + frame[0], box.y + frame[1], box.width, box.height), FACE) > 0.45
+
+
+@pytest.mark.parametrize("degrees", [-45, -20, 20, 45])
+def test_roll_is_clockwise(detector, astronaut, degrees):
+    upright = angles(detector.pose(astronaut).faces[0])
+    tilted = astronaut.rotate(-degrees, Image.Resampling.BICUBIC, center=(226, 120))
+    expected = rotation.turn(upright, np.array([degrees]))
+    assert np.abs(angles(detector.pose(tilted).faces[0]) - expected).max() < 12
+
+
+def test_a_mirror_swaps_left_and_right(detector, astronaut):
+    face, mirrored = (
+        detector.components(i).faces[0] for i in (astronaut, ImageOps.mirror(astronaut))
+    )
+    assert (
+        abs(face.component("left_eye").center.x + mirrored.component("right_eye").center.x - 512)
+        < 8
+    )
+    assert np.abs(angles(face) - angles(mirrored) * (-1, 1, -1)).max() < 9
+
+
+@pytest.mark.parametrize("quarters", range(4))
+def test_any_orientation_gives_the_upright_answer_turned(detector, quarters):
+    photo = Image.open(HOPPER)
+    upright = detector.components(photo).faces[0]
+    turned = photo.rotate(-90 * quarters, expand=True)
+    face = detector.components(turned, orientation="any").faces[0]
+    assert abs((face.pose.roll - upright.pose.roll - 90 * quarters + 180) % 360 - 180) < 1
+    assert face.score == upright.score
+    eye, was = face.component("left_eye").center, upright.component("left_eye").center
+    x, y, (width, height) = was.x, was.y, photo.size
+    expected = [(x, y), (height - y, x), (width - x, height - y), (y, width - x)][quarters]
+    assert (eye.x, eye.y) == pytest.approx(expected, abs=0.3)
+    given = detector.pose(turned, orientation="any", box=[list(dict(face.box).values())]).faces[0]
+    assert abs((given.pose.roll - face.pose.roll + 180) % 360 - 180) < 8
+
+
+def test_given_boxes_are_answered_in_order_and_unfiltered(detector):
+    boxes = [(20, 380, 80, 90), FACE, FACE]
+    faces = detector.components(ASTRONAUT, box=boxes, threshold=0.9, max_faces=1).faces
+    assert [tuple(dict(face.box).values()) for face in faces] == boxes
+    assert faces[0].score < 0.2 and faces[1].score > 0.9
+    assert faces[1] == faces[2]
+
+
+def test_threshold_and_max_faces_only_cut_the_list_short(detector, astronaut):
+    crowd = Image.new("RGB", (512, 256))
+    for number, side in enumerate((256, 128, 64)):
+        crowd.paste(astronaut.resize((side, side)), (512 - 512 // 2**number, 0))
+    every = detector.detect(crowd, threshold=0).faces
+    assert [face.score for face in every] == sorted((face.score for face in every), reverse=True)
+    assert detector.detect(crowd).faces == every[:3]
+    assert detector.detect(crowd, max_faces=2).faces == every[:2]
+    assert len(detector.detect(crowd, min_face=45).faces) == 1
+
+
+def test_a_large_level_is_scanned_in_tiles_without_seams(detector, astronaut):
+    small = astronaut.crop((126, 20, 326, 240)).resize((32, 35), Image.Resampling.LANCZOS)
+    sheet = Image.new("RGB", (1400, 1200), "grey")
+    corners = [(1024 - 16, 100), (100, 1024 - 16), (1024 - 16, 1024 - 16), (208, 208)]
+    for corner in corners:
+        sheet.paste(small, corner)
+    faces = detector.detect(sheet, min_face=10).faces
+    assert len(faces) == len(corners)
+    assert all(any(overlap(f.box, (x + 9, y + 7, 15, 18)) > 0.5 for f in faces) for x, y in corners)
+
+
+def test_min_face_follows_the_area_and_the_model(detector):
+    assert detector.detect(Image.new("RGB", (3200, 1800))).min_face == 30
+    assert detector.detect(ASTRONAUT, min_face=2).min_face == 10
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ({"treshold": 0.5}, "treshold"),
+        ({"threshold": 2}, "threshold"),
+        ({"min_face": float("nan")}, "min_face"),
+        ({"method": "best"}, "method"),
+        ({"model": "../default"}, "default"),
+        ({"box": [(1, 2, 3)]}, "four numbers"),
+        ({"box": [(600, 0, 10, 10)]}, "outside"),
+    ],
+)
+def test_a_bad_option_is_named(detector, options, named):
+    with pytest.raises(BadQuery, match=named):
+        detector.pose(ASTRONAUT, **options)
+
+
+@given(
+    corner=st.tuples(st.integers(150, 250), st.integers(30, 150)),
+    size=st.tuples(st.integers(1, 150), st.integers(1, 150)),
+    orientation=st.sampled_from(["upright", "any"]),
+    min_face=st.sampled_from([None, 25, 1000]),
+)
+def test_boxes_stay_inside_any_crop(detector, astronaut, corner, size, orientation, min_face):
+    crop = astronaut.crop((*corner, corner[0] + size[0], corner[1] + size[1]))
+    options = {"threshold": 0, "orientation": orientation, "min_face": min_face}
+    faces = detector.components(crop, **options).faces
+    faces += detector.components(crop, box=[(-5, -5, 300, 20)], **options).faces
+    for part in [*faces, *(component for face in faces for component in face.components)]:
+        box = part.box
+        assert 0 <= box.x <= box.x + box.width <= size[0]
+        assert 0 <= box.y <= box.y + box.height <= size[1]
+        assert 0 <= part.score <= 1
