@@ -1,0 +1,157 @@
+"""What a worker takes on, and where it runs it.
+
+Work is sorted into lanes by its expected cost. A lane does one thing at a time, in order of
+arrival. So a photo only waits behind photos of like cost, and only one huge photo is decoded.
+"""
+
+import asyncio
+import io
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, contextmanager
+from functools import partial
+from typing import Any, Protocol, TypeVar
+
+from starlette.requests import ClientDisconnect
+
+from faceparts.settings import Settings
+from faceparts.web import metrics
+from faceparts.web.problems import Refusal
+
+T = TypeVar("T")
+T_co = TypeVar("T_co", covariant=True)
+Gone = Callable[[], Awaitable[bool]]
+
+QUICK_SECONDS, QUICK_PIXELS, QUICK_BYTES = 0.01, 2_000_000, 256 << 10
+HUGE_SECONDS, HUGE_MEMORY = 0.5, 128 << 20
+HUGE_SHARE = 8  # this many times fewer huge photos may wait, since each takes so long
+SMALL_FILE = 1 << 20
+FIRST_PACE = 5e-8  # seconds a pixel, until a job has been timed: on the slow side
+FIXED_PIXELS = 100_000  # what any job costs, however small its image
+
+
+class Job(Protocol[T_co]):
+    @property
+    def memory(self) -> int: ...
+
+    @property
+    def pixels(self) -> int: ...
+
+    def run(self) -> T_co: ...
+
+
+class Lane:
+    """Runs calls in turn, on a thread of its own or else on the event loop."""
+
+    def __init__(self, name: str, places: int, threaded: bool = True) -> None:
+        self._places, self._taken = places, 0
+        self._turn = asyncio.Lock()
+        self._thread = ThreadPoolExecutor(1, name) if threaded else None
+        self._gauge = metrics.QUEUED.labels(name)
+
+    async def run(self, call: Callable[[], T], gone: Gone | None = None) -> T:
+        if self._taken > self._places:
+            raise _busy("photos", "max_queued_requests")
+        loop = asyncio.get_running_loop()
+        waited = await self._wait()
+        try:
+            if not self._thread:
+                return call()
+            if waited and gone and await gone():
+                raise ClientDisconnect
+            return await loop.run_in_executor(self._thread, call)
+        finally:
+            self._taken -= 1
+            # Not at once: the loop must get round to its sockets between two calls that block it.
+            loop.call_soon(self._turn.release)
+
+    async def _wait(self) -> bool:
+        """Whether another call was ahead."""
+        self._taken += 1
+        if self._taken == 1 and not self._turn.locked():
+            await self._turn.acquire()
+            return False
+        try:
+            with self._gauge.track_inprogress():
+                return await self._turn.acquire()
+        except asyncio.CancelledError:
+            self._taken -= 1
+            raise
+
+
+class Workload:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._held_bytes = self._streams = 0
+        self._paces: dict[Hashable, float] = {}
+        places = settings.max_queued_requests
+        # Handing a small photo to a thread would add a good part of what it costs.
+        self._quick = Lane("quick", places, threaded=False)
+        self._usual = Lane("usual", places)
+        self._huge = Lane("huge", -(-places // HUGE_SHARE))
+        self._headers = Lane("headers", places)
+        self._video = ThreadPoolExecutor(1, "video")
+
+    @asynccontextmanager
+    async def holding(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        """A whole file. Only bytes that have arrived count, so a stalled upload holds no place."""
+        file, size, limit = io.BytesIO(), 0, self._settings.max_queued_bytes
+        try:
+            async for chunk in chunks:
+                size += len(chunk)
+                self._held_bytes += len(chunk)
+                # A file always fits alone, and large ones leave an eighth to small ones.
+                room = limit if size <= SMALL_FILE else limit - limit // 8
+                if self._held_bytes > max(room, size):
+                    raise _busy("uploads", "max_queued_bytes")
+                file.write(chunk)
+            yield file.getvalue()  # BytesIO hands its buffer over without a copy
+        finally:
+            self._held_bytes -= size
+            file.close()
+
+    async def run(
+        self, prepare: Callable[[bytes], Job[T]], file: bytes, kind: Hashable, gone: Gone
+    ) -> T:
+        """Jobs of one `kind` are expected to take about the same time a pixel."""
+        if len(file) <= QUICK_BYTES:
+            job = prepare(file)
+        else:  # even the header may be long
+            job = await self._headers.run(partial(prepare, file))
+        return await self._lane(job, kind).run(partial(self._timed, job, kind), gone)
+
+    @contextmanager
+    def stream(self) -> Iterator[None]:
+        """A place for one video or WebSocket."""
+        if self._streams >= self._settings.max_streams:
+            raise _busy("videos", "max_streams")
+        self._streams += 1
+        try:
+            with metrics.STREAMS.track_inprogress():
+                yield
+        finally:
+            self._streams -= 1
+
+    async def step(self, call: Callable[..., T], *arguments: Any) -> T:
+        """A slice of a stream's work. Streams take turns on a thread that photos never wait for."""
+        return await asyncio.get_running_loop().run_in_executor(self._video, call, *arguments)
+
+    def _lane(self, job: Job[Any], kind: Hashable) -> Lane:
+        seconds = (job.pixels + FIXED_PIXELS) * self._paces.get(kind, FIRST_PACE)
+        if seconds > HUGE_SECONDS or job.memory > HUGE_MEMORY:
+            return self._huge
+        quick = seconds <= QUICK_SECONDS and job.pixels <= QUICK_PIXELS and kind in self._paces
+        return self._quick if quick else self._usual
+
+    def _timed(self, job: Job[T], kind: Hashable) -> T:
+        start = time.thread_time()
+        result = job.run()
+        pace = (time.thread_time() - start) / (job.pixels + FIXED_PIXELS)
+        self._paces[kind] = 0.8 * self._paces.get(kind, pace) + 0.2 * pace
+        return result
+
+
+def _busy(things: str, setting: str) -> Refusal:
+    detail = f"The service has all the {things} that it can hold. Try again, or raise {setting}."
+    return Refusal(503, detail, {"Retry-After": "1"})
