@@ -1,0 +1,59 @@
+"""Pyramids whose levels are made on demand: following a face needs only one or two of them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from faceparts.arrays import Floats, Pixels
+from faceparts.pyramid import SMALLEST_LEVEL, Pyramid
+
+
+class LazyPyramid(Pyramid):
+    def __init__(self, scales: Floats, make_level: Callable[[int], Pixels]) -> None:
+        self.scales, self.levels = scales, _Levels(len(scales), make_level)
+
+
+class _Levels(Sequence[Pixels]):
+    def __init__(self, count: int, make: Callable[[int], Pixels]) -> None:
+        self._indices, self._make = range(count), make
+        self._made: dict[int, Pixels] = {}
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def __getitem__(self, which: Any) -> Any:
+        if isinstance(which, slice):
+            return [self[index] for index in self._indices[which]]
+        if (index := self._indices[which]) not in self._made:
+            self._made[index] = self._make(index)
+        return self._made[index]
+
+
+def scales_of(longer_side: int, reduction: int, levels_per_octave: int) -> Floats:
+    """The scales that a `Pyramid` of such an image has."""
+    octaves = np.log2(longer_side / reduction / SMALLEST_LEVEL)
+    count = max(int(octaves * levels_per_octave) + 1, levels_per_octave)
+    return 2 ** (np.arange(count, dtype=np.float32) / -levels_per_octave) / reduction
+
+
+def turned_back(pyramid: Pyramid, quarters: int) -> Pyramid:
+    """The same image, turned counter-clockwise."""
+
+    def level(index: int) -> Pixels:
+        words = np.rot90(pyramid.levels[index].view(np.uint32), quarters)
+        return np.ascontiguousarray(words).view(np.uint8)
+
+    return LazyPyramid(pyramid.scales, level) if quarters else pyramid
+
+
+def cropped(pyramid: Pyramid, region: Floats) -> Pyramid:
+    """The part of the image in a box, whose top left corner becomes the origin."""
+    corners = np.rint(pyramid.scales[:, None] * region).astype(int)
+    roomy = (corners[:, 2:] - corners[:, :2]).max(axis=1) >= SMALLEST_LEVEL
+
+    def level(index: int) -> Pixels:
+        left, top, right, bottom = corners[index]
+        return pyramid.levels[index][top:bottom, left:right]
+
+    return LazyPyramid(pyramid.scales[: max(np.count_nonzero(roomy), 1)], level)

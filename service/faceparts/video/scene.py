@@ -1,0 +1,140 @@
+"""The stages at work on one frame: on the boxes that were predicted, or on regions of it."""
+
+import copy
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from faceparts import boxes
+from faceparts.arrays import Floats
+from faceparts.faces import Faces
+from faceparts.pyramid import Pyramid
+from faceparts.search import Search
+from faceparts.stages import BATCH, SIZE_TOLERANCE, Stages
+from faceparts.video.levels import cropped, turned_back
+
+LOOK_SIZE = 16  # pixels a side of the patch by which faces are told apart
+LOOK_CONTEXT = 1.2  # its side over the face's size, to take in some hair
+ON_TARGET = 0.6  # a window that overlaps its refined box by less is examined again, there
+LEAST_INSIDE = 0.25  # the share of a box that must lie in the frame
+REGION_SHARE = 1 / 12  # of a whole search's pixels, for a region
+LEAST_REGION = 128**2  # pixels: below this, a scan's time goes on its calls
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A face in one frame."""
+
+    box: Floats
+    odds: float
+    quarters: int  # the turns counter-clockwise that stood it upright
+    pose: Floats | None  # in that turned frame, if it was estimated afresh
+    look: Floats  # its pixels as a unit vector: two looks' product is their correlation
+
+
+@dataclass(frozen=True)
+class Region:
+    box: Floats
+    min_face: float
+
+
+class Scene:
+    """Only faces with at least `least_odds` are sighted."""
+
+    def __init__(self, search: Search, pyramid: Pyramid, least_odds: float) -> None:
+        self._search, self._pyramid, self._least_odds = search, pyramid, least_odds
+        self._model, self._size = search.model, (search.width, search.height)
+        self._stages = [
+            Stages(self._model, turned_back(pyramid, quarters), search.query.method)
+            for quarters in range(4 if search.query.orientation == "any" else 1)
+        ]
+
+    @property
+    def whole(self) -> Region:
+        return Region(np.array([0, 0, *self._size], np.float32), self._search.min_face)
+
+    def affordable(self, box: Floats) -> Region:
+        """The region at the finest level that costs only a small part of a whole search."""
+        box, scales = boxes.clip(box, *self._size), self._pyramid.scales
+        smallest = self._model.manifest.scan.smallest_face
+        finest = max(np.count_nonzero(scales * self._search.min_face >= smallest) - 1, 0)
+        allowed = max(REGION_SHARE * math.prod(self._size) * scales[finest] ** 2, LEAST_REGION)
+        level = np.count_nonzero(boxes.areas(box) * scales[:-1] ** 2 > allowed)
+        return Region(box, 1.001 * smallest / scales[level] if level > finest else 0)
+
+    def examine(
+        self, windows: Floats, quarters: int, poses: Floats | None
+    ) -> list[Sighting | None]:
+        """What each window holds. Predicted `poses` spare the estimate, and pick the view."""
+        windows = boxes.turn(windows, -quarters, *self._size)
+        faces = self._examine(windows, quarters, poses)
+        shared = np.minimum(windows, faces.boxes)[:, 2:] - np.maximum(windows, faces.boxes)[:, :2]
+        larger = np.maximum(boxes.areas(windows), boxes.areas(faces.boxes))
+        off = np.maximum(shared, 0).prod(axis=1) < ON_TARGET * larger
+        sightings = self._sightings(faces, quarters, poses is None)
+        if len(rows := np.flatnonzero(off & (faces.odds >= self._least_odds))):
+            closer = self._examine(faces.boxes[rows], quarters, None)
+            for row, sighting in zip(rows, self._sightings(closer, quarters, True), strict=True):
+                sightings[row] = sighting
+        return sightings
+
+    def search(self, regions: Sequence[Region], known: Floats) -> list[Sighting]:
+        """The faces in the regions, other than the `known` ones. Some may be there twice."""
+        limits, found = self._model.manifest.thresholds, []
+        for quarters, stages in enumerate(self._stages):
+            scans = [self._scan(region, quarters) for region in regions]
+            windows, scores = (np.concatenate(parts) for parts in zip(*scans, strict=True))
+            if len(known):
+                overlaps = boxes.overlaps(windows, boxes.turn(known, -quarters, *self._size))
+                unknown = overlaps.max(axis=1) <= limits.scan_overlap
+                windows, scores = windows[unknown], scores[unknown]
+            if len(windows):
+                faces = stages.examine(windows, scores)
+                found += self._sightings(faces[faces.odds >= self._least_odds], quarters, True)
+        return [sighting for sighting in found if sighting]
+
+    def merged(self, sightings: list[Sighting]) -> list[Sighting]:
+        if len(sightings) < 2:
+            return sightings
+        corners, odds = np.array([s.box for s in sightings]), np.array([s.odds for s in sightings])
+        kept = self._model.suppress(corners, odds, self._model.manifest.thresholds.merge_overlap)
+        return [sightings[row] for row in kept]
+
+    def _scan(self, region: Region, quarters: int) -> tuple[Floats, Floats]:
+        box = boxes.turn(boxes.clip(region.box, *self._size), -quarters, *self._size)
+        limits, min_face = self._model.manifest.thresholds, self._search.min_face
+        pyramid = cropped(self._stages[quarters].pyramid, box)
+        windows, scores = self._model.scan(
+            pyramid, max(region.min_face, min_face), limits.scan, limits.scan_overlap
+        )
+        return windows + box[[0, 1, 0, 1]], scores
+
+    def _examine(self, windows: Floats, quarters: int, poses: Floats | None) -> Faces:
+        stages = self._stages[quarters]
+        if poses is None:
+            return stages.examine(windows)
+        batches = iter(np.split(poses.astype(np.float32), range(BATCH, len(poses), BATCH)))
+        model = copy.copy(self._model)
+        model.pose = lambda _: [next(batches)]  # type: ignore[assignment]
+        return replace(stages, model=model).examine(windows)
+
+    def _sightings(self, faces: Faces, quarters: int, posed: bool) -> list[Sighting | None]:
+        turned_size = self._size[::-1] if quarters % 2 else self._size
+        corners, sizes = boxes.turn(faces.boxes, quarters, *turned_size), boxes.sizes(faces.boxes)
+        inside = boxes.areas(boxes.clip(corners, *self._size)) >= LEAST_INSIDE * sizes**2
+        large_enough = sizes >= SIZE_TOLERANCE * self._search.min_face
+        rows = np.flatnonzero(inside & large_enough & (faces.odds >= self._least_odds))
+        sightings: list[Sighting | None] = [None] * len(faces)
+        for row, look in zip(rows, self._looks(corners[rows], sizes[rows]), strict=True):
+            pose = faces.poses[row] if posed else None
+            sightings[row] = Sighting(corners[row], float(faces.odds[row]), quarters, pose, look)
+        return sightings
+
+    def _looks(self, faces: Floats, sizes: Floats) -> Floats:
+        patches = self._pyramid.windows(boxes.centres(faces), LOOK_CONTEXT * sizes, LOOK_SIZE)
+        planes = patches.reshape(-1, LOOK_SIZE**2, 4).transpose(0, 2, 1)[:, :3]
+        planes = planes.astype(np.float32, order="C")
+        looks = (planes - planes.mean(axis=2, keepdims=True)).reshape(-1, 3 * LOOK_SIZE**2)
+        return np.asarray(looks / np.sqrt((looks * looks).sum(axis=1, keepdims=True) + 1))
