@@ -3,9 +3,9 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, Unpack
+from typing import TYPE_CHECKING, BinaryIO, Unpack
 
-from faceparts.describe import Detail, Json
+from faceparts.describe import Detail
 from faceparts.images import ImageLike, Picture
 from faceparts.job import Job
 from faceparts.limits import Limits
@@ -13,6 +13,9 @@ from faceparts.query import BoxOptions, BoxQuery, Options, Query, TrackOptions, 
 from faceparts.replies import ComponentsReply, DetectReply, Frame, ModelInfo, ModelsReply, PoseReply
 from faceparts.search import Search
 from faceparts.store import Store
+
+if TYPE_CHECKING:
+    from faceparts.video import Tracker
 
 
 class Detector:
@@ -49,6 +52,13 @@ class Detector:
         query = TrackQuery.parse(options)
         return (Frame(**line) for line in track(self.store[query.model], video, query, self.limits))
 
+    def tracker(self, **options: Unpack[TrackOptions]) -> "Tracker":
+        """As `track`, for frames that come one at a time, such as a camera's."""
+        from faceparts.video import Tracker
+
+        query = TrackQuery.parse(options)
+        return Tracker(self.store[query.model], query, self.limits)
+
     def models(self) -> ModelsReply:
         return ModelsReply(
             models=[
@@ -67,6 +77,3 @@ class Detector:
         model, picture = self.store[query.model], Picture(image, self.limits)
         search = Search(model, query, picture.width, picture.height, detail == "components")
         return Job(picture, search, detail, self.limits)
-
-    def answer(self, image: ImageLike, query: Query, detail: Detail) -> Json:
-        return self.prepare(image, query, detail).run()
