@@ -1,6 +1,6 @@
 """Follows faces through video: a file with `track`, or live images with a `Tracker`."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 
 from PIL import Image
 
@@ -12,21 +12,23 @@ from faceparts.video.container import VideoLike
 from faceparts.video.decoding import decode
 from faceparts.video.tracker import Tracker
 
-__all__ = ["Tracker", "VideoLike", "frames", "track"]
+__all__ = ["Tracker", "VideoLike", "frames", "steps", "track"]
 
 
-def track(
-    model: Model, video: VideoLike, query: TrackQuery, limits: Limits
-) -> Generator[Json, None, None]:
+def track(model: Model, video: VideoLike, query: TrackQuery, limits: Limits) -> Iterator[Json]:
     """A line for each frame. A damaged video gives its good frames, and then raises."""
+    return (line for line in steps(model, video, query, limits) if line)
+
+
+def steps(
+    model: Model, video: VideoLike, query: TrackQuery, limits: Limits
+) -> Generator[Json | None, None, None]:
+    """As `track`, with None for each spoilt frame, so that no step is long."""
     tracker = Tracker(model, query, limits)
     for frame in decode(video, limits):
-        yield tracker.follow(frame, frame.time)
+        yield frame and tracker.follow(frame, frame.time)
 
 
-def frames(
-    video: VideoLike, limits: Limits | None = None
-) -> Generator[tuple[float, Image.Image], None, None]:
+def frames(video: VideoLike, limits: Limits | None = None) -> Iterator[tuple[float, Image.Image]]:
     """The time and the upright RGB image of each frame that `track` answers."""
-    for frame in decode(video, limits or Limits()):
-        yield frame.time, frame.image()
+    return ((frame.time, frame.image()) for frame in decode(video, limits or Limits()) if frame)

@@ -20,6 +20,7 @@ BACKGROUND_RATE = 0.1  # the share of the background that each survey replaces
 GAP = 3  # cells of calm that part two regions
 CUT_SHARE = 0.25  # of the cells change at a cut
 CUT_CORRELATION = 0.6  # a change of light, or a camera's swing, leaves the picture more alike
+STILL_SHIFT = 0.04  # of its size: a face that changes less than by such a shift is at rest
 STILL_CELLS = 4  # a face fewer cells across could move unnoticed
 
 Greys = NDArray[np.int16]
@@ -83,9 +84,10 @@ class Cues:
         greys = self._greys[cells := self._cells(face)]
         if min(greys.shape) <= STILL_CELLS:
             return None
-        # What a shift by an eighth of a cell would change, so that a dim face is held as closely.
+        # In proportion to its contrast, so that a dim face is held as closely as a bright one.
         across, down = greys[:, 1:] - greys[:, :-1], greys[1:] - greys[:-1]
-        return Snapshot(cells, greys, float(min(np.abs(across).sum(), np.abs(down).sum())) / 8)
+        per_cell = float(min(np.abs(across).sum(), np.abs(down).sum()))
+        return Snapshot(cells, greys, per_cell * STILL_SHIFT * min(greys.shape))
 
     def unchanged(self, since: Snapshot | None) -> bool:
         if since is None:

@@ -77,8 +77,8 @@ class DecodedFrame:
         return Image.fromarray(self._display.pixels(self._frame, 1)).convert("RGB")
 
 
-def decode(video: VideoLike, limits: Limits) -> Iterator[DecodedFrame]:
-    """Every frame that is whole, and after them `BadVideo` if any was not."""
+def decode(video: VideoLike, limits: Limits) -> Iterator[DecodedFrame | None]:
+    """Every frame, or None if it is spoilt, and after them `BadVideo` if any was."""
     with opened(video, limits) as container:
         stream, clock, display = container.stream, _Clock(container), None
         damage: float | None = None
@@ -88,13 +88,16 @@ def decode(video: VideoLike, limits: Limits) -> Iterator[DecodedFrame]:
             check_seconds(time, limits)
             if frame is None or frame.is_corrupt:
                 spoilt, damage = True, time if damage is None else damage
-            elif frame.key_frame or not spoilt:
+            elif frame.key_frame:
                 spoilt = False
-                check_pixels(frame.width, frame.height, limits)
-                if display is None or not display.suits(frame):
-                    display = Display(frame, float(stream.sample_aspect_ratio or 1))
-                    check_pixels(display.width, display.height, limits)
-                yield DecodedFrame(time, frame, display)
+            if frame is None or spoilt:
+                yield None
+                continue
+            check_pixels(frame.width, frame.height, limits)
+            if display is None or not display.suits(frame):
+                display = Display(frame, float(stream.sample_aspect_ratio or 1))
+                check_pixels(display.width, display.height, limits)
+            yield DecodedFrame(time, frame, display)
         if container.cut_short:
             raise BadVideo(f"The video is cut short at {clock.time:.2f} s. Send the whole file.")
         if damage is not None:

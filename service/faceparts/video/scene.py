@@ -1,9 +1,8 @@
 """The stages at work on one frame: on the boxes that were predicted, or on regions of it."""
 
-import copy
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from faceparts.arrays import Floats
 from faceparts.faces import Faces
 from faceparts.pyramid import Pyramid
 from faceparts.search import Search
-from faceparts.stages import BATCH, SIZE_TOLERANCE, Stages
+from faceparts.stages import SIZE_TOLERANCE, Stages
 from faceparts.video.levels import cropped, turned_back
 
 LOOK_SIZE = 16  # pixels a side of the patch by which faces are told apart
@@ -68,14 +67,12 @@ class Scene:
         self, windows: Floats, quarters: int, poses: Floats | None
     ) -> list[Sighting | None]:
         """What each window holds. Predicted `poses` spare the estimate, and pick the view."""
-        windows = boxes.turn(windows, -quarters, *self._size)
-        faces = self._examine(windows, quarters, poses)
-        shared = np.minimum(windows, faces.boxes)[:, 2:] - np.maximum(windows, faces.boxes)[:, :2]
-        larger = np.maximum(boxes.areas(windows), boxes.areas(faces.boxes))
-        off = np.maximum(shared, 0).prod(axis=1) < ON_TARGET * larger
+        stages, windows = self._stages[quarters], boxes.turn(windows, -quarters, *self._size)
+        faces = stages.examine(windows, poses=poses)
+        off = boxes.overlaps(windows, faces.boxes).diagonal() < ON_TARGET
         sightings = self._sightings(faces, quarters, poses is None)
         if len(rows := np.flatnonzero(off & (faces.odds >= self._least_odds))):
-            closer = self._examine(faces.boxes[rows], quarters, None)
+            closer = stages.examine(faces.boxes[rows])
             for row, sighting in zip(rows, self._sightings(closer, quarters, True), strict=True):
                 sightings[row] = sighting
         return sightings
@@ -91,16 +88,17 @@ class Scene:
                 unknown = overlaps.max(axis=1) <= limits.scan_overlap
                 windows, scores = windows[unknown], scores[unknown]
             if len(windows):
-                faces = stages.examine(windows, scores)
-                found += self._sightings(faces[faces.odds >= self._least_odds], quarters, True)
+                found += self._sightings(stages.examine(windows, scores), quarters, True)
         return [sighting for sighting in found if sighting]
 
-    def merged(self, sightings: list[Sighting]) -> list[Sighting]:
-        if len(sightings) < 2:
+    def merged(self, sightings: list[Sighting], known: Floats) -> list[Sighting]:
+        """One sighting a face, and none of the `known` faces."""
+        if not sightings or len(sightings) + len(known) < 2:
             return sightings
-        corners, odds = np.array([s.box for s in sightings]), np.array([s.odds for s in sightings])
+        corners = np.array([*(sighting.box for sighting in sightings), *known])
+        odds = np.array([sighting.odds for sighting in sightings] + [math.inf] * len(known))
         kept = self._model.suppress(corners, odds, self._model.manifest.thresholds.merge_overlap)
-        return [sightings[row] for row in kept]
+        return [sightings[row] for row in kept if row < len(sightings)]
 
     def _scan(self, region: Region, quarters: int) -> tuple[Floats, Floats]:
         box = boxes.turn(boxes.clip(region.box, *self._size), -quarters, *self._size)
@@ -111,16 +109,9 @@ class Scene:
         )
         return windows + box[[0, 1, 0, 1]], scores
 
-    def _examine(self, windows: Floats, quarters: int, poses: Floats | None) -> Faces:
-        stages = self._stages[quarters]
-        if poses is None:
-            return stages.examine(windows)
-        batches = iter(np.split(poses.astype(np.float32), range(BATCH, len(poses), BATCH)))
-        model = copy.copy(self._model)
-        model.pose = lambda _: [next(batches)]  # type: ignore[assignment]
-        return replace(stages, model=model).examine(windows)
-
     def _sightings(self, faces: Faces, quarters: int, posed: bool) -> list[Sighting | None]:
+        if not (faces.odds >= self._least_odds).any():
+            return [None] * len(faces)
         turned_size = self._size[::-1] if quarters % 2 else self._size
         corners, sizes = boxes.turn(faces.boxes, quarters, *turned_size), boxes.sizes(faces.boxes)
         inside = boxes.areas(boxes.clip(corners, *self._size)) >= LEAST_INSIDE * sizes**2

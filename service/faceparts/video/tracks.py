@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from faceparts import rotation
+from faceparts import boxes, rotation
 from faceparts.arrays import Floats
 from faceparts.video.cues import Snapshot
 from faceparts.video.kalman import Dynamics, Kalman
@@ -15,6 +15,7 @@ CENTRE = Dynamics(noise=0.02, first_rate=1, agility=0.25)  # in sizes of the fac
 EXTENTS = Dynamics(noise=0.04, first_rate=0.2, agility=0.15, persistence=0.5)  # their logarithms
 POSE = Dynamics(noise=3, first_rate=15, agility=20, persistence=0.5)  # degrees
 
+KEPT_FOR = 3.0  # seconds for which a hidden face keeps its id
 SCORE_MEMORY = 0.08  # seconds: one blurred frame should not drop a face
 LONG_MEMORY = 0.4  # seconds, for the course and the look, which a passer-by should not spoil
 
@@ -42,6 +43,18 @@ class Track:
         if quarters := self.sighting.quarters:
             return np.asarray(rotation.turn(self.pose[None], np.array([90.0 * quarters]))[0])
         return self.pose
+
+    def surroundings(self, sizes: float) -> Floats:
+        return self.box + np.array([-1, -1, 1, 1]) * sizes * self.size
+
+    def is_gone(self, width: int, height: int) -> bool:
+        """Lost before it was reported, hidden for too long, or last seen leaving by an edge."""
+        if not self.hidden:
+            return False
+        left, top, right, bottom = self.sighting.box.tolist()
+        at_edge = min(left, top, width - right, height - bottom) < self.size / 4
+        outside = not boxes.areas(boxes.clip(self.box, width, height))
+        return not self.id or self.unseen > KEPT_FOR or (at_edge and outside)
 
     def predict(self, seconds: float) -> None:
         self.age += seconds

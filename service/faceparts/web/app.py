@@ -7,7 +7,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
 from faceparts.settings import Settings
-from faceparts.web import openapi, pages, photos, status
+from faceparts.web import openapi, pages, photos, status, track
 from faceparts.web.keys import Keys
 from faceparts.web.origins import Origins
 from faceparts.web.problems import Problems, refuse_unrouted
@@ -37,6 +37,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     )
     app.state.service = service = Service(settings)
     photos.add_routes(app, service)
+    track.add_routes(app, service)
     status.add_routes(app, service)
     pages.add_routes(app)
     openapi.complete(app, settings)
