@@ -30,7 +30,7 @@ def make_figure(path=ROOT / "docs/figures/page.webp"):
         serving() as server,
         chromium(f"--host-resolver-rules=MAP {usual} {urlsplit(server.url).netloc}") as browser,
     ):
-        page = browser.new_page(viewport={"width": 1100, "height": 790}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 1300, "height": 760}, device_scale_factor=1.5)
         page.goto(f"http://{usual}")
         page.set_input_files("#file", ASTRONAUT)
         page.wait_for_selector("#overlay .chosen")

@@ -17,7 +17,7 @@ from playwright.sync_api import expect
 from browsing import CHROMIUM, chromium
 from faceparts.anatomy import COMPONENTS
 from faceparts.rotation import to_matrices
-from support import ASTRONAUT, COFFEE, HOPPER, overlap, serving
+from support import ASTRONAUT, COFFEE, HOPPER, ROOT, overlap, serving
 
 KEY = "a/key+with=(odd):signs"
 PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
@@ -245,6 +245,18 @@ def test_a_file_name_stays_text_on_the_page_and_in_the_shell(visit, tmp_path):
     assert len(list(tmp_path.iterdir())) == 3
 
 
+def test_another_model_is_asked_about_the_same_photo(visit, tmp_path):
+    shutil.copytree(ROOT / "model_store/default", tmp_path / "mine")
+    with serving("--model-store", tmp_path) as server:
+        page = visit(server.url)
+        show(page, encoded(UPRIGHT))
+        with page.expect_response("**/components?*model=mine") as asked:
+            page.get_by_label("Model").select_option("mine")
+        assert asked.value.json()["model"]["name"] == "mine"
+        expect(page.locator("#components b")).to_have_text([SCORE] * 14)
+        expect(page.locator("#command")).to_contain_text("model=mine")
+
+
 def test_photos_can_be_dropped_and_pasted(visit):
     page = visit()
     send = """([bytes, name]) => {
@@ -348,6 +360,15 @@ def test_the_camera_shows_boxes_and_scores_until_it_is_stopped(visit, detector):
         page.get_by_role("button", name="Stop the camera").click()
     assert not page.locator("video").evaluate("video => video.srcObject.active")
     expect(page.locator("#error")).to_be_empty()
+
+
+def test_a_refused_tracker_turns_the_camera_off_and_says_why(visit):
+    page, problem = visit(), json.dumps({"status": 503, "detail": "The service is full."})
+    page.route_web_socket("**/track?*", lambda socket: socket.send(problem))
+    page.reload()
+    page.get_by_role("button", name="Start the camera").click()
+    expect(page.get_by_role("alert")).to_have_text("The service is full.")
+    assert not page.locator("video").evaluate("video => video.srcObject.active")
 
 
 def test_a_blocked_camera_is_explained(visit):

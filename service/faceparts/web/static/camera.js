@@ -43,7 +43,9 @@ export async function* watch(video, currentQuery, signal) {
 
 async function openCamera() {
   if (!navigator.mediaDevices) {
-    throw new Error("Browsers lend the camera only to pages on HTTPS or localhost. Use one of those.");
+    throw new Error(
+      "Browsers lend the camera only to pages on HTTPS or localhost. Use one of those.",
+    );
   }
   try {
     return await navigator.mediaDevices.getUserMedia({ video: { facingMode: "user" } });

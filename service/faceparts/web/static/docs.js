@@ -27,7 +27,10 @@ function typeOf(schema) {
   if (schema.format === "binary" || schema.contentMediaType) return "file";
   if (schema.properties) {
     const fields = Object.entries(schema.properties);
-    return separated(fields.map(([name, field]) => [code(name), ": ", typeOf(field)]), ", ");
+    return separated(
+      fields.map(([name, field]) => [code(name), ": ", typeOf(field)]),
+      ", ",
+    );
   }
   const bounds = Object.entries(BOUNDS).filter(([keyword]) => keyword in schema);
   return [schema.type, bounds.map(([keyword, sign]) => `, ${sign} ${schema[keyword]}`)];
@@ -40,7 +43,11 @@ function row(name, type, description) {
 
 function field(name, schema, description = schema.description) {
   const hasDefault = String(schema.default ?? "") !== "";
-  return row(name, [typeOf(schema), hasDefault && ["; default ", code(schema.default)]], description);
+  return row(
+    name,
+    [typeOf(schema), hasDefault && ["; default ", code(schema.default)]],
+    description,
+  );
 }
 
 function contents(content = {}) {
@@ -60,16 +67,24 @@ function operationCard({ id, method, path, operation }, needsKey) {
       .filter(([status]) => wanted(Number(status)))
       .map(([status, response]) => row(status, contents(response.content), response.description));
   const errors = answers((status) => status >= 400);
-  const queries = parameters.map(({ name, schema, description }) => field(name, schema, description));
+  const queries = parameters.map(({ name, schema, description }) =>
+    field(name, schema, description),
+  );
   return html(
     "article",
     { id, class: "card" },
     html("h3", {}, badge(method), code(path), html("span", { class: "quiet" }, summary)),
     prose(description),
     html("div", { class: "terminal" }, html("pre", {}, code(command))),
-    table("Request", requestBody ? [row("body", contents(requestBody.content), requestBody.description)] : []),
+    table(
+      "Request",
+      requestBody ? [row("body", contents(requestBody.content), requestBody.description)] : [],
+    ),
     table("Query", queries),
-    table("Reply", answers((status) => status < 400)),
+    table(
+      "Reply",
+      answers((status) => status < 400),
+    ),
     errors.length && html("details", {}, html("summary", {}, "Errors"), html("dl", {}, errors)),
   );
 }
@@ -81,7 +96,11 @@ function schemaCard([name, schema]) {
     { id: name, class: "card" },
     html("h3", {}, name),
     prose(schema.description),
-    html("dl", {}, fields.map(([key, property]) => field(key, property))),
+    html(
+      "dl",
+      {},
+      fields.map(([key, property]) => field(key, property)),
+    ),
   );
 }
 
@@ -118,5 +137,6 @@ try {
   if (!response.ok) throw new Error(`HTTP ${response.status}`);
   draw(await response.json());
 } catch (error) {
-  $("#error").textContent = `openapi.json could not be read (${error.message}). Reload to try again.`;
+  $("#error").textContent =
+    `openapi.json could not be read (${error.message}). Reload to try again.`;
 }

@@ -1,11 +1,13 @@
 // Making elements. Strings become text nodes, so nothing is ever read as markup.
 
-const maker = (namespace) => (tag, attributes = {}, ...children) => {
-  const element = document.createElementNS(namespace, tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children.flat(Infinity).filter(Boolean));
-  return element;
-};
+const maker =
+  (namespace) =>
+  (tag, attributes = {}, ...children) => {
+    const element = document.createElementNS(namespace, tag);
+    for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+    element.append(...children.flat(Infinity).filter(Boolean));
+    return element;
+  };
 
 export const html = maker("http://www.w3.org/1999/xhtml");
 export const svg = maker("http://www.w3.org/2000/svg");

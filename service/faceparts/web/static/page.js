@@ -55,7 +55,11 @@ async function showPhoto(file, signal) {
 
   const started = performance.now();
   const everything = { ...query(), threshold: slider.min };
-  const { image, faces } = await callForJson("components", { query: everything, body: file, signal });
+  const { image, faces } = await callForJson("components", {
+    query: everything,
+    body: file,
+    signal,
+  });
   const took = Math.round(performance.now() - started);
   reply = { image, faces: faces.map((face, id) => ({ ...face, id })) };
   write($("#source"), `${file.name} · ${image.width} × ${image.height} · ${took} ms`);
@@ -71,7 +75,8 @@ async function showCamera(signal) {
     render();
     if (times.push(performance.now()) > 30) times.shift();
     const rate = (1000 * (times.length - 1)) / (times.at(-1) - times[0]);
-    if (rate) write($("#source"), `Camera, mirrored · ${rate.toFixed(rate < 10 ? 1 : 0)} frames a second`);
+    if (rate)
+      write($("#source"), `Camera, mirrored · ${rate.toFixed(rate < 10 ? 1 : 0)} frames a second`);
   }
 }
 

@@ -9,7 +9,7 @@ export const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, 1
 
 /** The response to a GET, or with `body` a POST. Asks for a key, and waits for a busy service. */
 export async function call(path, { query, body, signal } = {}) {
-  for (let retries = 0; ; ) {
+  for (let retries = 0; ;) {
     const response = await fetch(address(path, query), {
       method: body ? "POST" : "GET",
       headers: key ? { Authorization: `Bearer ${key}` } : {},
