@@ -1,0 +1,58 @@
+"""A stage fitted on a user's photos, averaged with the base model's.
+
+Alone, a stage fitted on a few dozen photos forgets all that they do not show. So it gets a share
+of the answer that grows with its examples, and the base's stage keeps the rest.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from faceparts.model import Model
+from faceparts_training.draft import Draft
+from faceparts_training.graphs import Builder
+
+EVEN_AT = 300  # photos' worth of examples, at which both stages count the same
+
+
+def share_for(examples: Any) -> Any:
+    return examples / (examples + EVEN_AT)
+
+
+class BlendedDraft(Draft):
+    """Blends a graph that is put with the base's, if `shares` has one for each of its outputs."""
+
+    def __init__(self, folder: Path, base: Model) -> None:
+        super().__init__(folder)
+        self.base = Draft(base.folder)
+        self.shares: dict[str, list[Any]] = {}
+        self._thresholds = {f"cascade_{m}": t for m, t in base.manifest.thresholds.cascade.items()}
+
+    def keep(self, name: str) -> None:
+        notes = {"threshold": self._thresholds[name]} if name in self._thresholds else {}
+        super().put(name, self.base.proto(name), **notes)
+
+    def put(self, name: str, graph: onnx.ModelProto, **notes: float) -> None:
+        if shares := self.shares.get(name):
+            graph = weighted_sum(self.base.proto(name), graph, [(1 - s, s) for s in shares])
+            if name in self._thresholds:
+                ends = self._thresholds[name], notes["threshold"]
+                notes["threshold"] = float(np.interp(shares[0], (0, 1), ends))
+        super().put(name, graph, **notes)
+
+
+def weighted_sum(
+    first: onnx.ModelProto, second: onnx.ModelProto, weights: list[tuple[Any, Any]]
+) -> onnx.ModelProto:
+    """Of two graphs with the same input and outputs. `weights` has a pair for each output."""
+    g, (source,) = Builder(), first.graph.input
+    x = g.input(source.name, [side.dim_value or None for side in source.type.tensor_type.shape.dim])
+    terms = zip(first.graph.output, g.graph(first, x), g.graph(second, x), weights, strict=True)
+    return g.model(
+        **{
+            output.name: g.Add(g.Mul(a, np.float32(of_a)), g.Mul(b, np.float32(of_b)))
+            for output, a, b, (of_a, of_b) in terms
+        }
+    )

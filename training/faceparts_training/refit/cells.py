@@ -1,0 +1,83 @@
+"""Refits the scan's SVM on the Φ inside a finished model."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+import onnx
+
+from faceparts.arrays import Floats
+from faceparts.layout import ScanLayout
+from faceparts.model import Model
+from faceparts.pyramid import Pyramid
+from faceparts.runtime import Graph
+from faceparts_training.refit.survey import BoxStyle
+from faceparts_training.stages import scan
+from faceparts_training.stages.cells import label_cells
+from faceparts_training.variants import Variant
+
+BACKGROUND_CELLS = 150  # of each image: so many of the hardest, and as many at random
+FEWEST_PASSING = 50  # background cells by which two SVMs' outputs are aligned
+
+
+def refit(
+    base: Model, variants: Iterable[Variant], style: BoxStyle, share: float
+) -> onnx.ModelProto:
+    """The scan, with `share` of its SVM fitted on `variants`, for use at the base's threshold.
+
+    Its boxes stay the base's but for their size: they place the windows, and Φ, the pose and the
+    components know only windows placed like that.
+    """
+    phi, weights, biases = _taken_apart(onnx.load(base.folder / "scan.onnx"))
+    to_map, layout = Graph(phi.SerializeToString()), base.manifest.scan
+    wide_enough = (v for v in variants if min(v.image.size) >= layout.smallest_side)
+    samples = [_sample(to_map, layout, v, style, weights[:, 0]) for v in wide_enough]
+    faces, offsets, face_weights, backgrounds = map(np.concatenate, zip(*samples, strict=True))
+    x = np.concatenate([faces, backgrounds])
+    cells = scan.CellSVM().fit(x, np.arange(len(x)) < len(faces), offsets, face_weights)
+
+    mixed = (1 - share) * weights[:, 0] + share * cells.svm_.coef_[0]
+    # The bias lets as many background cells pass as before, so that a photo takes the same time.
+    before, after = np.sort(backgrounds @ weights[:, 0]) + biases[0], np.sort(backgrounds @ mixed)
+    passing = max(int((before > base.manifest.thresholds.scan).sum()), FEWEST_PASSING)
+    cells.svm_.coef_ = mixed[None]
+    cells.svm_.intercept_ = before[-passing:][:1] - after[-passing:][:1]
+    cells.regressor_.coef_ = weights[:, 1:].T
+    cells.regressor_.intercept_ = biases[1:] + math.log(style.growth) * np.array([0, 0, 1, 1])
+    return scan.graph(phi, cells)
+
+
+def _taken_apart(graph: onnx.ModelProto) -> tuple[onnx.ModelProto, Floats, Floats]:
+    """Φ, and the weights and biases that follow it: being linear, they show on unit vectors."""
+    the_map = onnx.helper.make_tensor_value_info(scan.MAP, onnx.TensorProto.FLOAT, [None] * 3)
+    graph.graph.value_info.append(the_map)
+    extractor = onnx.utils.Extractor(graph)
+    phi = extractor.extract_model(["pixels"], [scan.MAP])
+    head = extractor.extract_model([scan.MAP], ["cells"])
+    features = Graph(phi.SerializeToString())(np.zeros((64, 64, 4), np.uint8))[0].shape[2]
+    probes = np.eye(features + 1, features, dtype=np.float32)  # the last is zero
+    outputs = Graph(head.SerializeToString())(probes[None])[0][0]
+    return phi, outputs[:-1] - outputs[-1], outputs[-1]
+
+
+def _sample(
+    to_map: Graph, layout: ScanLayout, variant: Variant, style: BoxStyle, svm: Floats
+) -> list[Floats]:
+    """One image's face cells with their offsets and weights, and some of its background cells."""
+    pyramid, photo, parts = Pyramid(variant.image, 1, layout.levels_per_octave), variant.photo, []
+    for level, scale in zip(pyramid.levels, pyramid.scales, strict=True):
+        if min(level.shape[:2]) >= layout.smallest_side:
+            (cells,) = to_map(level)
+            regions = [style.undone(photo.boxes) * scale], [photo.ignored * scale]
+            labels = label_cells(layout, cells.shape[:2], *regions, scan.FACE_SIZES)
+            cells = cells.reshape(-1, cells.shape[2])
+            parts.append(
+                (cells[labels.cells], labels.offsets, labels.weights, cells[labels.background])
+            )
+    *faces, backgrounds = map(np.concatenate, zip(*parts, strict=True))
+    hardest_first = np.argsort(-(backgrounds @ svm))
+    rest = np.random.default_rng(0).permutation(hardest_first[BACKGROUND_CELLS:])
+    return [
+        *faces,
+        backgrounds[np.append(hardest_first[:BACKGROUND_CELLS], rest[:BACKGROUND_CELLS])],
+    ]
