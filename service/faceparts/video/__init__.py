@@ -26,7 +26,7 @@ def steps(
     """As `track`, with None for each spoilt frame, so that no step is long."""
     tracker = Tracker(model, query, limits)
     for frame in decode(video, limits):
-        yield frame and tracker.follow(frame, frame.time)
+        yield tracker.follow(frame, frame.time) if frame else None
 
 
 def frames(video: VideoLike, limits: Limits | None = None) -> Iterator[tuple[float, Image.Image]]:

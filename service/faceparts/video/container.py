@@ -49,7 +49,7 @@ def opened(video: VideoLike, limits: Limits) -> Iterator[Container]:
             check_seconds((demuxer.duration or 0) / av.time_base, limits)
         # Videos are spread over cores, as photos are.
         stream.cctx.thread_count = 1
-        stream.cctx.options = _decoder_options(limits)
+        stream.cctx.options = {**_decoder_options(limits)}
         yield Container(demuxer, stream, _promised_size(head, stream) > size)
 
 

@@ -18,8 +18,10 @@ CHANGE = 10  # grey levels, above a camera's noise once it is averaged over a ce
 SKIN_SLACK = 12  # by which green or blue may exceed red
 BACKGROUND_RATE = 0.1  # the share of the background that each survey replaces
 GAP = 3  # cells of calm that part two regions
-CUT_SHARE = 0.25  # of the cells change at a cut
-CUT_CORRELATION = 0.6  # a change of light, or a camera's swing, leaves the picture more alike
+CUT_SHARE = 0.15  # of the cells change at a cut, at the least
+CUT_CORRELATION = 0.6  # a moving camera leaves the picture more alike than this
+CUT_SURGE = 8  # times the usual change: a cut that keeps the room, but not who is in it
+BLANK = 3  # grey levels of deviation: a flash, or a hand on the lens
 STILL_SHIFT = 0.04  # of its size: a face that changes less than by such a shift is at rest
 STILL_CELLS = 4  # a face fewer cells across could move unnoticed
 
@@ -38,19 +40,31 @@ class Snapshot:
 class Cues:
     """For frames of one size. `see` each in turn."""
 
+    _surveyed: Greys  # the frame in which motion was last sought
+    _waiting: NDArray[np.int32]  # for how many surveys each cell has been due for a search
+
     def __init__(self, first: Pyramid, longer_side: int) -> None:
-        too_large = np.count_nonzero(first.scales * longer_side > MOST_CELLS)
+        too_large = int(np.count_nonzero(first.scales * longer_side > MOST_CELLS))
         self._level = min(too_large, len(first.scales) - 1)
         self._scale = float(first.scales[self._level])
         self._read(first)
+        self._picture, self._usual_change = self._greys, CUT_SHARE
         self._start_shot()
 
     def see(self, pyramid: Pyramid) -> bool:
         """Whether this frame comes after a cut."""
-        before = self._greys
         self._read(pyramid)
-        changed = np.count_nonzero(np.abs(self._greys - before) > CHANGE) / before.size
-        if cut := changed > CUT_SHARE and _correlation(before, self._greys) < CUT_CORRELATION:
+        greys, before = self._greys, self._picture
+        changed = np.count_nonzero(np.abs(greys - before) > CHANGE) / greys.size
+        if changed > CUT_SHARE and greys.std() < BLANK:
+            return False  # the next picture will tell
+        cut = changed > CUT_SHARE and (
+            changed > CUT_SURGE * self._usual_change
+            or _correlation(before, greys) < CUT_CORRELATION
+        )
+        self._picture = greys
+        self._usual_change += (changed - self._usual_change) / 8
+        if cut:
             self._start_shot()
         return bool(cut)
 

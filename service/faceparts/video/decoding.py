@@ -19,6 +19,7 @@ from faceparts.pyramid import Pyramid
 from faceparts.video.container import Container, VideoLike, check_pixels, check_seconds, opened
 from faceparts.video.levels import LazyPyramid, scales_of
 
+RESTART = 0.5  # seconds: stamps that go back further have started again, as in joined files
 USUAL_RATE = 25  # frames a second, for a video that tells neither times nor a rate
 
 
@@ -140,17 +141,19 @@ class _Clock:
     def __init__(self, container: Container) -> None:
         self._unit = float(container.stream.time_base)
         self._step = 1 / float(container.stream.guessed_rate or USUAL_RATE)
+        # AVI stamps frames only as they are decoded, and FFmpeg guesses badly at the rest.
+        self._by_decoding = container.demuxer.format.name == "avi"
         self._origin: float | None = None
         self.time = 0.0
 
     def tick(self, frame: av.VideoFrame) -> float:
-        stamp = frame.best_effort_timestamp
+        stamp = frame.dts if self._by_decoding else frame.best_effort_timestamp
         if self._origin is None:
             self._origin = (stamp or 0) * self._unit
         elif stamp is None:
             self.time += self._step
-        elif (time := stamp * self._unit - self._origin) >= self.time:
-            self.time = time
+        elif (time := stamp * self._unit - self._origin) > self.time - RESTART:
+            self.time = max(time, self.time)
         else:
             self.time += self._step
             self._origin -= self.time - time

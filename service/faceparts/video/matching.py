@@ -10,11 +10,11 @@ from faceparts.video.scene import Sighting
 from faceparts.video.tracks import Track
 
 # Distances are in sizes of the face.
-NEAR = 0.6  # a face this close to its path needs no likeness: it may have turned
+NEAR, NEAR_A_SECOND = 0.6, 0.6  # so close to its path, a face needs no likeness: it may have turned
 REACH, REACH_A_SECOND, FARTHEST = 1.2, 2.0, 3.0
-GROWTH, GROWTH_A_SECOND = 0.5, 0.2  # in the logarithm of the size
-ALIKE = 0.6  # the correlation of two looks
-ALIKE_PAST_CUT = 0.75
+GROWTH, GROWTH_A_SECOND = 0.7, 0.2  # in the logarithm of the size; half a face has a smaller box
+# Correlations of two looks. Across a cut, places mean nothing and likeness must decide.
+ALIKE, ALIKE_PAST_CUT, ALIKE_AT_CUT = 0.45, 0.6, 0.75
 HIDDEN_COST = 0.1  # of two faces in one place, the one in front stays in front
 
 
@@ -46,8 +46,12 @@ def _costs(tracks: Sequence[Track], sightings: Sequence[Sighting]) -> Floats:
     off_course, off_path = abs(errors) / sizes, abs(errors - along * path) / sizes
 
     growth = abs(np.log(boxes.sizes(seen) / sizes))
-    likeness = np.array([t.look for t in tracks]) @ np.array([s.look for s in sightings]).T
-    needed = np.where(past_cut, ALIKE_PAST_CUT, np.where(off_path > NEAR, ALIKE, -1))
+    looks = np.array([sighting.look for sighting in sightings]).T
+    likeness = np.array([track.look for track in tracks]) @ looks
+    needed = np.where(off_path > NEAR + NEAR_A_SECOND * unseen, ALIKE, -1)
+    if past_cut.any():
+        likeness = np.maximum(likeness, np.array([t.sighting.look for t in tracks]) @ looks)
+        needed = np.where(past_cut, np.where(hidden, ALIKE_PAST_CUT, ALIKE_AT_CUT), needed)
     possible = (
         (off_path <= np.minimum(REACH + REACH_A_SECOND * unseen, FARTHEST))
         & (growth <= GROWTH + GROWTH_A_SECOND * unseen)

@@ -22,7 +22,7 @@ REGION_SHARE = 1 / 12  # of a whole search's pixels, for a region
 LEAST_REGION = 128**2  # pixels: below this, a scan's time goes on its calls
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Sighting:
     """A face in one frame."""
 
@@ -58,7 +58,7 @@ class Scene:
         """The region at the finest level that costs only a small part of a whole search."""
         box, scales = boxes.clip(box, *self._size), self._pyramid.scales
         smallest = self._model.manifest.scan.smallest_face
-        finest = max(np.count_nonzero(scales * self._search.min_face >= smallest) - 1, 0)
+        finest = max(int(np.count_nonzero(scales * self._search.min_face >= smallest)) - 1, 0)
         allowed = max(REGION_SHARE * math.prod(self._size) * scales[finest] ** 2, LEAST_REGION)
         level = np.count_nonzero(boxes.areas(box) * scales[:-1] ** 2 > allowed)
         return Region(box, 1.001 * smallest / scales[level] if level > finest else 0)

@@ -28,7 +28,7 @@ class Schedule:
     def regions(
         self, scene: Scene, cues: Cues, cut: bool, followed: list[Track], lost: list[Track]
     ) -> list[Region]:
-        sought = [t for t in lost if t.id and (t.unseen <= SOUGHT_FOR or not t.hidden)]
+        sought = [t for t in lost if t.proven and (t.unseen <= SOUGHT_FOR or not t.hidden)]
         overdue = self._since_whole >= WHOLE_EVERY or self._skimmed >= MOST_SKIMMED
         if cut or overdue or len(sought) > MOST_SOUGHT:
             self._since_whole = self._since_region = self._skimmed = 0.0

@@ -8,6 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
+from faceparts import boxes
 from faceparts.anatomy import views_of
 from faceparts.describe import Json, describe
 from faceparts.errors import BadQuery
@@ -29,12 +30,12 @@ from faceparts.video.tracks import Track
 
 # Seconds.
 LONGEST_REST = 0.2  # a face whose pixels have not changed is examined again after this
-PROBATION = 0.06  # how long a doubtful new face must last before it is reported
+PROBATION = 0.19  # how long a doubtful face must last before it is reported
 SHORTEST_STEP, LONGEST_STEP = 1 / 60, 2.0  # between two frames, whatever their stamps say
 LIVE_STEP = 1 / 25  # live frames that come faster were queued, not filmed so
 
-# Scores: of a face beyond doubt, to start a track, and to go on with one.
-SURE, NEW, FOLLOWED = 0.9, 0.5, 0.2
+NEW, FOLLOWED = 0.5, 0.2  # the scores to start a track and to go on with one, at the most
+CLEAR_MARGIN = 2.2  # log-odds above the first of these, for a face beyond doubt: 0.9 above 0.5
 LEAST = 0.02  # however low the threshold: a window on anything at all would be followed for ever
 
 NO_FACES = Faces.none()
@@ -70,6 +71,7 @@ class Tracker:
     ) -> None:
         self._model, self._query, self._limits = model, query or TrackQuery(), limits or Limits()
         self._new_odds = _odds(min(self._query.threshold, NEW))
+        self._sure_odds = self._new_odds + CLEAR_MARGIN
         self._least_odds = _odds(min(self._query.threshold, FOLLOWED))
         self._tracks: list[Track] = []
         self._schedule, self._ids = Schedule(), count(1)
@@ -105,11 +107,13 @@ class Tracker:
         sightings, lost = self._revisit(scene, restless, afresh)
         followed = [track for track in self._tracks if track not in lost]
         if regions := self._schedule.regions(scene, self._cues, cut, followed, lost):
-            sure = [sighting.box for sighting in sightings if sighting.odds >= _odds(SURE)]
+            sure = [sighting.box for sighting in sightings if sighting.odds >= self._sure_odds]
             sightings += scene.search(regions, np.array(sure + [track.box for track in resting]))
         sightings = scene.merged(sightings, np.array([track.box for track in resting]))
+        sightings = self._without_surrounding(sightings)
         self._tracks = resting + self._corrected(restless, sightings)
-        return {"frame": self._frame, "time": round(self._time, 6), "faces": self._report(cut)}
+        faces = self._describe(self._credible(cut))
+        return {"frame": self._frame, "time": round(self._time, 6), "faces": faces}
 
     def _see(self, pyramid: Pyramid, size: tuple[int, int]) -> bool:
         """Whether a new shot begins, as it does with the first frame and with a new size."""
@@ -162,6 +166,18 @@ class Tracker:
                     lost.append(track)
         return sightings, lost
 
+    def _without_surrounding(self, sightings: list[Sighting]) -> list[Sighting]:
+        """A face holds no other: a doubtful box around a proven face is its body, or its room."""
+        doubtful = [sighting for sighting in sightings if sighting.odds < self._sure_odds]
+        proven = [t.box for t in self._tracks if t.proven and not (t.hidden or t.past_cut)]
+        if not doubtful or not proven:
+            return sightings
+        outer, inner = np.array([sighting.box for sighting in doubtful]), np.array(proven)
+        shared = boxes.shared_areas(outer, inner)
+        holds = (shared > 0.9 * boxes.areas(inner)) & (4 * shared < boxes.areas(outer)[:, None])
+        false = {doubtful[row] for row in np.flatnonzero(holds.any(axis=1))}
+        return [sighting for sighting in sightings if sighting not in false]
+
     def _corrected(self, tracks: list[Track], sightings: list[Sighting]) -> list[Track]:
         """The tracks that go on, and a new one for each face that is none of them."""
         pairs = match(tracks, sightings)
@@ -180,15 +196,22 @@ class Tracker:
             track.snapshot = self._cues.snapshot(track.sighting.box)
         return [track for track in tracks if not track.is_gone(*self._size)] + new
 
-    def _report(self, cut: bool) -> list[Json]:
-        shown = [
-            track
-            for track in self._tracks
-            if not track.hidden
-            and 0.5 + 0.5 * math.tanh(track.odds / 2) >= self._query.threshold
-            and (track.id or cut or track.age >= PROBATION or track.odds >= _odds(SURE))
-        ]
-        shown = sorted(shown, key=lambda track: -track.odds)[: self._query.max_faces]
+    def _credible(self, cut: bool) -> list[Track]:
+        """A thousand frames give a false face a thousand chances, so a doubtful one must last."""
+        credible = []
+        for track in self._tracks:
+            track.proven |= track.odds >= self._sure_odds
+            if track.hidden or 0.5 + 0.5 * math.tanh(track.odds / 2) < self._query.threshold:
+                track.plausible_since = None
+                continue
+            if track.plausible_since is None:  # a shot's first frame is answered as a photo is
+                track.plausible_since = -math.inf if cut else track.age
+            if track.proven or track.age - track.plausible_since >= PROBATION:
+                credible.append(track)
+        return credible
+
+    def _describe(self, tracks: list[Track]) -> list[Json]:
+        shown = sorted(tracks, key=lambda track: -track.odds)[: self._query.max_faces]
         if not shown:
             return []
         for track in shown:

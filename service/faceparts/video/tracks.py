@@ -17,7 +17,7 @@ POSE = Dynamics(noise=3, first_rate=15, agility=20, persistence=0.5)  # degrees
 
 KEPT_FOR = 3.0  # seconds for which a hidden face keeps its id
 SCORE_MEMORY = 0.08  # seconds: one blurred frame should not drop a face
-LONG_MEMORY = 0.4  # seconds, for the course and the look, which a passer-by should not spoil
+LONG_MEMORY = 0.4  # seconds, for the course, size and look, which a passer-by should not spoil
 
 
 class Track:
@@ -28,9 +28,12 @@ class Track:
         self.snapshot: Snapshot | None = None
         self.age = self.unseen = 0.0  # seconds since the first sighting, and since the last
         self.hidden = self.past_cut = False  # since the last sighting
+        self.proven = False  # once its score has been beyond doubt
+        self.plausible_since: float | None = None  # the age since which its score has sufficed
         self._start_box(first.box)
         self._pose = Kalman(first.pose, POSE)
         self._course: Floats = np.zeros(2)
+        self._usual_extents = self._extents.values
 
     @property
     def pose(self) -> Floats:
@@ -45,16 +48,18 @@ class Track:
         return self.pose
 
     def surroundings(self, sizes: float) -> Floats:
-        return self.box + np.array([-1, -1, 1, 1]) * sizes * self.size
+        return boxes.around(
+            boxes.centres(self.box), boxes.extents(self.box) + 2 * sizes * self.size
+        )
 
     def is_gone(self, width: int, height: int) -> bool:
-        """Lost before it was reported, hidden for too long, or last seen leaving by an edge."""
+        """Lost while in doubt, hidden for too long, or last seen leaving by an edge."""
         if not self.hidden:
             return False
         left, top, right, bottom = self.sighting.box.tolist()
         at_edge = min(left, top, width - right, height - bottom) < self.size / 4
         outside = not boxes.areas(boxes.clip(self.box, width, height))
-        return not self.id or self.unseen > KEPT_FOR or (at_edge and outside)
+        return not (self.id or self.proven) or self.unseen > KEPT_FOR or (at_edge and outside)
 
     def predict(self, seconds: float) -> None:
         self.age += seconds
@@ -80,19 +85,23 @@ class Track:
                 self._pose.correct(sighting.pose)
         weight = max(_weight(self.unseen, LONG_MEMORY), self.unseen / (self.age + self.unseen))
         self._course = self._course + weight * (self._centre.rates - self._course)
+        self._usual_extents = self._usual_extents + weight * (
+            self._extents.values - self._usual_extents
+        )
         look = self.look + weight * (sighting.look - self.look)
         self.look = look / math.sqrt(look @ look + 1e-9)
         self.sighting, self.unseen, self.hidden, self.past_cut = sighting, 0.0, False, False
 
     def miss(self) -> None:
-        """The last boxes of a face that goes behind something are dragged: trust the course."""
+        """The last boxes of a face that goes behind something are dragged and squeezed."""
         self.hidden, self.snapshot = True, None
-        self._centre.rates, self._extents.rates = self._course, np.zeros(2)
+        self._centre.rates = self._course
+        self._extents.values, self._extents.rates = self._usual_extents, np.zeros(2)
 
     def stretch(self, factors: Floats) -> None:
         """For a frame of another size, by the factors of its width and its height."""
         self._start_box(self.box * np.tile(factors, 2))
-        self._course = self._course * factors
+        self._course, self._usual_extents = self._course * factors, self._extents.values
         self.sighting, self.snapshot = replace(self.sighting, box=self.box), None
 
     def _start_box(self, box: Floats) -> None:
