@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import ByteSize, Field, TypeAdapter, ValidationError, ValidationInfo, field_validator
-from pydantic_settings import BaseSettings, NoDecode
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from faceparts.cores import usable_cores
 from faceparts.errors import FacepartsError
@@ -20,7 +20,9 @@ PREFIX = "FACEPARTS_"
 Words = Annotated[tuple[str, ...], NoDecode]
 
 
-class Settings(BaseSettings, Limits, env_prefix=PREFIX, env_ignore_empty=True, frozen=True):
+class Settings(BaseSettings, Limits):  # type: ignore[misc]  # only one base is frozen
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
+
     host: str = Field(
         default="127.0.0.1", min_length=1, description="The address to listen on; 0.0.0.0 for all."
     )
@@ -76,9 +78,10 @@ class Settings(BaseSettings, Limits, env_prefix=PREFIX, env_ignore_empty=True, f
     @classmethod
     def _read_units(cls, value: Any, info: ValidationInfo) -> Any:
         if isinstance(value, str) and str(info.field_name).endswith("_bytes"):
-            if not re.fullmatch(r"[\d.]+ ?([kmgt]i?)?b?", value.strip(), re.IGNORECASE):
+            size = value.strip().lower().removesuffix("b") + "b"  # Kubernetes writes 64Mi
+            if not re.fullmatch(r"\d+(\.\d+)? ?([kmgt]i?)?b", size):
                 raise ValueError("give a size, such as 1000000, 20MB or 1GiB")
-            return int(TypeAdapter(ByteSize).validate_python(value))
+            return int(TypeAdapter(ByteSize).validate_python(size))
         return value
 
     @field_validator("log_level", mode="before")

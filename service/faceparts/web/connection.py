@@ -1,6 +1,7 @@
 """Limits on a request's head, which uvicorn would wait for and keep without end."""
 
 import asyncio
+import re
 from http import HTTPStatus
 
 from pydantic_core import to_json
@@ -10,6 +11,8 @@ from faceparts.web.problems import MEDIA_TYPE, Refusal, problem
 
 HEAD_BYTES = 1 << 20
 URL_BYTES = 65535  # the most that httptools parses
+# Java's client offers HTTP/2 by default, and the parser drops the body of a request that does.
+OFFER_OF_HTTP2 = re.compile(rb"\A(POST .*\n(?:[^\r].*\n)*?)(?i:upgrade: *h2c)\r\n")
 
 
 class Connection(HttpToolsProtocol):
@@ -26,6 +29,8 @@ class Connection(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        if self.cycle is None or self.cycle.response_complete:
+            data = OFFER_OF_HTTP2.sub(rb"\1", data)
         self._unparsed += len(data)
         super().data_received(data)
         if self._unparsed > HEAD_BYTES:

@@ -1,12 +1,11 @@
 """The routes that take a photo."""
 
-from collections.abc import Callable, Coroutine
 from functools import partial
-from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.routing import APIRoute
 from pydantic_core import to_json
+from starlette.types import Receive, Scope, Send
 
 from faceparts.describe import Detail
 from faceparts.query import BoxQuery, Query
@@ -43,8 +42,11 @@ ROUTES: list[tuple[Detail, type[Query], type, str, str]] = [
 class PlainRoute(APIRoute):
     """Documented like any route, but called without the cost of solving dependencies."""
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        return self.endpoint
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] != "POST":
+            return await super().handle(scope, receive, send)
+        response: Response = await self.endpoint(Request(scope, receive))
+        return await response(scope, receive, send)
 
 
 def add_routes(app: FastAPI, service: Service) -> None:

@@ -37,10 +37,9 @@ class Records:
             nonlocal status
             if message["type"] in REPLY_STARTS:
                 status = message.get("status", 101)
-                message["headers"] = [
-                    *message.get("headers", ()),
-                    (b"x-request-id", identifier),
-                ]
+                message["headers"] = [*message.get("headers", ()), (b"x-request-id", identifier)]
+            elif message["type"] == "websocket.close" and status == CLIENT_LEFT:
+                status = 403  # what the server makes of a close in place of a handshake
             await send(message)
 
         try:

@@ -4,6 +4,7 @@ import gc
 import ipaddress
 import logging
 import os
+import signal
 import socket
 import tempfile
 from functools import partial
@@ -19,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 
 def serve(settings: Settings) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     logs.configure(settings.log_level)
     for given, meant in misspelt_variables():
         logger.warning("%s is no setting, and has no effect. Did you mean %s?", given, meant)

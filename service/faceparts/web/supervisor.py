@@ -4,7 +4,7 @@ import logging
 import multiprocessing
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 
@@ -23,9 +23,8 @@ class Supervisor:
         self._workers: dict[int, BaseProcess] = {}
 
     def keep(self, count: int) -> None:
-        """Returns on SIGTERM or SIGINT."""
+        """Until interrupted."""
         try:
-            signal.signal(signal.SIGTERM, signal.default_int_handler)
             while True:
                 while len(self._workers) < count:
                     self._start()
@@ -52,7 +51,7 @@ class Supervisor:
         worker.start()
         self._workers[worker.sentinel] = worker
 
-    def _bury(self, ended: list[object]) -> None:
+    def _bury(self, ended: Iterable[object]) -> None:
         for sentinel in self._workers.keys() & ended:
             worker = self._workers.pop(sentinel)
             worker.join()

@@ -23,13 +23,16 @@ OPTIONS = {*BoxQuery.model_fields, *TrackQuery.model_fields}
 async def chunks(request: Request, settings: Settings, kind: Kind) -> AsyncIterator[bytes]:
     """The file's bytes as they arrive, within the limits on its size and on the time it takes."""
     size_limit = "max_bytes" if kind == "image" else "max_video_bytes"
-    headers, room = dict(request.scope["headers"]), getattr(settings, size_limit)
+    room = limit = getattr(settings, size_limit)
+    headers = dict(request.scope["headers"])
     content_type = headers.get(b"content-type", b"")
-    form = Form(content_type, kind) if content_type.lower().startswith(b"multipart/") else None
+    multipart = content_type.lower().startswith(b"multipart/")
+    boundary = multipart and parse_options_header(content_type)[1].get(b"boundary")
+    form = Form(boundary, kind) if boundary else None
 
     def too_large() -> TooLarge:
         return TooLarge(
-            f"The {kind} is larger than the limit of {getattr(settings, size_limit):,} bytes. "
+            f"The {kind} is larger than the limit of {limit:,} bytes. "
             f"Send a smaller file, or raise {size_limit}."
         )
 
@@ -37,9 +40,12 @@ async def chunks(request: Request, settings: Settings, kind: Kind) -> AsyncItera
         raise too_large()
     if headers.get(b"content-encoding", b"identity").lower() != b"identity":
         raise Refusal(415, f"The body has a Content-Encoding. Send the {kind} file as it is.")
-    if b"upgrade" in headers:  # uvicorn's parser drops the body of such a request
+    if b"upgrade" in headers.get(b"connection", b"").lower() and b"upgrade" in headers:
+        # The server's parser has dropped the body.
         raise Refusal(400, "This request asks for an upgrade. Set the client to use HTTP/1.1.")
     async for chunk in _in_time(request, settings, kind):
+        if multipart and not form and room == limit and chunk.startswith(b"--"):
+            raise Refusal(400, "The form's Content-Type has no boundary. Let the client set it.")
         piece = form.feed(chunk) if form else chunk
         if (room := room - len(piece)) < 0:
             raise too_large()
@@ -73,16 +79,12 @@ async def _in_time(request: Request, settings: Settings, kind: Kind) -> AsyncIte
 class Form:
     """Picks the file out of a form as it streams by. Starlette's forms would put it on disk."""
 
-    def __init__(self, content_type: bytes, kind: Kind) -> None:
+    def __init__(self, boundary: bytes, kind: Kind) -> None:
         self._kind, self._advice = kind, f"Send one file, as curl -F {kind}=@FILE does."
         self._pieces: list[bytes] = []
         self._headers = bytearray()  # of the present part
         self._has_file = self._in_file = self._ended = False
         self._room = FORM_BYTES
-        if not (boundary := parse_options_header(content_type)[1].get(b"boundary")):
-            raise Refusal(
-                400, "The form's Content-Type has no boundary. Let your client set that header."
-            )
         try:
             self._parser = MultipartParser(
                 boundary,

@@ -10,7 +10,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from faceparts.settings import Settings
-from faceparts.web import metrics
+from faceparts.web import heap, metrics
 from faceparts.web.connection import Connection
 
 IDLE_SECONDS = 120  # longer than proxies keep a connection, so that they are the ones to close it
@@ -45,6 +45,7 @@ class Worker(uvicorn.Server):
         # A small photo lets go of the interpreter hundreds of times. Beside a thread that is busy
         # in Python, it would wait 5 ms each time to get it back.
         sys.setswitchinterval(0.0002)
+        heap.tune()
         metrics.WORKERS.set(1)
         self.run([listener])
 

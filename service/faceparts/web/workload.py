@@ -23,12 +23,11 @@ T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 Gone = Callable[[], Awaitable[bool]]
 
-QUICK_SECONDS, QUICK_PIXELS, QUICK_BYTES = 0.01, 2_000_000, 256 << 10
+QUICK_SECONDS, QUICK_PIXELS, QUICK_BYTES = 0.015, 2_000_000, 256 << 10
 HUGE_SECONDS, HUGE_MEMORY = 0.5, 128 << 20
 HUGE_SHARE = 8  # this many times fewer huge photos may wait, since each takes so long
 SMALL_FILE = 1 << 20
-FIRST_PACE = 5e-8  # seconds a pixel, until a job has been timed: on the slow side
-FIXED_PIXELS = 100_000  # what any job costs, however small its image
+FIRST_GUESS = 2e-8  # seconds a pixel, until a like job has been timed
 
 
 class Job(Protocol[T_co]):
@@ -84,7 +83,7 @@ class Workload:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._held_bytes = self._streams = 0
-        self._paces: dict[Hashable, float] = {}
+        self._seconds: dict[Hashable, float] = {}  # a running mean for each sort of job
         places = settings.max_queued_requests
         # Handing a small photo to a thread would add a good part of what it costs.
         self._quick = Lane("quick", places, threaded=False)
@@ -114,12 +113,13 @@ class Workload:
     async def run(
         self, prepare: Callable[[bytes], Job[T]], file: bytes, kind: Hashable, gone: Gone
     ) -> T:
-        """Jobs of one `kind` are expected to take about the same time a pixel."""
+        """Jobs of one `kind`, format and size are expected to take about the same time."""
         if len(file) <= QUICK_BYTES:
             job = prepare(file)
         else:  # even the header may be long
             job = await self._headers.run(partial(prepare, file))
-        return await self._lane(job, kind).run(partial(self._timed, job, kind), gone)
+        sort = kind, file[:2], job.pixels.bit_length()
+        return await self._lane(job, sort).run(partial(self._timed, job, sort), gone)
 
     @contextmanager
     def stream(self) -> Iterator[None]:
@@ -137,18 +137,18 @@ class Workload:
         """A slice of a stream's work. Streams take turns on a thread that photos never wait for."""
         return await asyncio.get_running_loop().run_in_executor(self._video, call, *arguments)
 
-    def _lane(self, job: Job[Any], kind: Hashable) -> Lane:
-        seconds = (job.pixels + FIXED_PIXELS) * self._paces.get(kind, FIRST_PACE)
+    def _lane(self, job: Job[Any], sort: Hashable) -> Lane:
+        seconds = self._seconds.get(sort, job.pixels * FIRST_GUESS)
         if seconds > HUGE_SECONDS or job.memory > HUGE_MEMORY:
             return self._huge
-        quick = seconds <= QUICK_SECONDS and job.pixels <= QUICK_PIXELS and kind in self._paces
+        quick = sort in self._seconds and seconds <= QUICK_SECONDS and job.pixels <= QUICK_PIXELS
         return self._quick if quick else self._usual
 
-    def _timed(self, job: Job[T], kind: Hashable) -> T:
+    def _timed(self, job: Job[T], sort: Hashable) -> T:
         start = time.thread_time()
         result = job.run()
-        pace = (time.thread_time() - start) / (job.pixels + FIXED_PIXELS)
-        self._paces[kind] = 0.8 * self._paces.get(kind, pace) + 0.2 * pace
+        seconds = time.thread_time() - start
+        self._seconds[sort] = 0.8 * self._seconds.get(sort, seconds) + 0.2 * seconds
         return result
 
 
