@@ -182,3 +182,13 @@ def test_a_server_that_must_stop_says_so_in_the_last_line(hour):
         server.process.terminate()
         *_, last = lines
     assert json.loads(last)["status"] == 503
+
+
+def test_an_idle_socket_is_closed():
+    with (
+        serving(env={"FACEPARTS_MAX_UPLOAD_SECONDS": "0.5"}) as server,
+        socket_to(server) as socket,
+    ):
+        assert json.loads(socket.recv(60))["status"] == 408
+        with pytest.raises(ConnectionClosed):
+            socket.recv(60)

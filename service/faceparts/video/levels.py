@@ -1,7 +1,7 @@
 """Pyramids whose levels are made on demand: following a face needs only one or two of them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from faceparts.pyramid import SMALLEST_LEVEL, Pyramid
 
 class LazyPyramid(Pyramid):
     def __init__(self, scales: Floats, make_level: Callable[[int], Pixels]) -> None:
-        self.scales, self.levels = scales, _Levels(len(scales), make_level)
+        self.scales, self.levels = cast(Any, scales), _Levels(len(scales), make_level)
 
 
 class _Levels(Sequence[Pixels]):

@@ -13,8 +13,8 @@ from faceparts.video.tracks import Track
 NEAR, NEAR_A_SECOND = 0.6, 0.6  # so close to its path, a face needs no likeness: it may have turned
 REACH, REACH_A_SECOND, FARTHEST = 1.2, 2.0, 3.0
 GROWTH, GROWTH_A_SECOND = 0.7, 0.2  # in the logarithm of the size; half a face has a smaller box
-# Correlations of two looks. Across a cut, places mean nothing and likeness must decide.
-ALIKE, ALIKE_PAST_CUT, ALIKE_AT_CUT = 0.45, 0.6, 0.75
+# Correlations of two looks. Across a cut likeness must decide, but it fades as a head turns.
+ALIKE, ALIKE_PAST_CUT, FADING_A_SECOND = 0.45, 0.8, 1.5
 HIDDEN_COST = 0.1  # of two faces in one place, the one in front stays in front
 
 
@@ -51,7 +51,8 @@ def _costs(tracks: Sequence[Track], sightings: Sequence[Sighting]) -> Floats:
     needed = np.where(off_path > NEAR + NEAR_A_SECOND * unseen, ALIKE, -1)
     if past_cut.any():
         likeness = np.maximum(likeness, np.array([t.sighting.look for t in tracks]) @ looks)
-        needed = np.where(past_cut, np.where(hidden, ALIKE_PAST_CUT, ALIKE_AT_CUT), needed)
+        faded = np.maximum(ALIKE_PAST_CUT - FADING_A_SECOND * unseen, ALIKE)
+        needed = np.where(past_cut, faded, needed)
     possible = (
         (off_path <= np.minimum(REACH + REACH_A_SECOND * unseen, FARTHEST))
         & (growth <= GROWTH + GROWTH_A_SECOND * unseen)

@@ -34,11 +34,20 @@ class Schedule:
             self._since_whole = self._since_region = self._skimmed = 0.0
             cues.all_searched()
             return [scene.whole]
-        regions = [Region(track.surroundings(1), track.size / SOUGHT_SHRINK) for track in sought]
+        regions = [_around(track) for track in sought]
         if self._since_region >= REGION_EVERY:
             self._since_region = 0.0
+            missing = [track for track in lost if track.proven and track not in sought]
+            regions += map(_around, sorted(missing, key=lambda track: track.unseen)[:MOST_SOUGHT])
             if (stirred := cues.next_region(np.array([t.box for t in followed]))) is not None:
                 regions.append(region := scene.affordable(stirred))
                 if region.min_face > scene.whole.min_face:
                     self._skimmed += float(boxes.areas(region.box) / boxes.areas(scene.whole.box))
         return regions
+
+
+def _around(track: Track) -> Region:
+    """Where a lost face was last seen, where it was heading, and a face's size around both."""
+    ends = np.array([track.sighting.box, track.box])
+    near, far = ends[:, :2].min(axis=0) - track.size, ends[:, 2:].max(axis=0) + track.size
+    return Region(np.concatenate([near, far]), track.size / SOUGHT_SHRINK)

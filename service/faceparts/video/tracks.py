@@ -47,11 +47,6 @@ class Track:
             return np.asarray(rotation.turn(self.pose[None], np.array([90.0 * quarters]))[0])
         return self.pose
 
-    def surroundings(self, sizes: float) -> Floats:
-        return boxes.around(
-            boxes.centres(self.box), boxes.extents(self.box) + 2 * sizes * self.size
-        )
-
     def is_gone(self, width: int, height: int) -> bool:
         """Lost while in doubt, hidden for too long, or last seen leaving by an edge."""
         if not self.hidden:
