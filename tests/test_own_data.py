@@ -183,6 +183,17 @@ def test_a_photo_that_is_cut_short_is_named(refusal, folders, tmp_path):
     assert "3.jpg" in refusal(path.parent, folders[1], "--name", "cut")
 
 
+def test_a_photo_that_nobody_labelled_is_pointed_out(folders, detector, tmp_path, caplog):
+    first, *others = coco.load(folders).photos
+    unlabelled = {
+        k: getattr(first, k)[:0] for k in ("boxes", "poses", "points", "sights", "subsets")
+    }
+    refit.Recipe(detector.store["default"]).train(
+        [replace(first, **unlabelled), *others], tmp_path / "m"
+    )
+    assert "seem to hold faces, such as '0.jpg'" in caplog.text
+
+
 def test_a_refit_is_no_base(refusal, folders, trained):
     flags = "--name", "again", "--base", "heads", "--model-store", trained[0]
     assert "cannot be a base" in refusal(*folders, *flags)
@@ -227,6 +238,7 @@ def test_only_the_same_run_carries_on_from_a_work_folder(tmp_path, folders):
     data, work = shutil.copytree(folders[0], tmp_path / "data"), tmp_path / "work"
     settings = {"recipe": "classic", "seed": 0}
     runs.begin(work, settings, [data], [])
+    (work / "scan.pt").touch()
     data = data.rename(tmp_path / "moved")
     runs.begin(work, settings, [data], [])
     with pytest.raises(Occupied, match="other seed"):

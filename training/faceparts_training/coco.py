@@ -154,7 +154,9 @@ class LabelFile:
         size = self._size(image, path)
         boxed = [label for label in labels if label.category_id in self._face_categories]
         # WIDER FACE has a few empty boxes, which count in none of its subsets.
-        boxed = [t for t in boxed if min(t.bbox[2:]) > 0 or not (t.is_region or t.subsets == set())]
+        boxed = [
+            t for t in boxed if min(t.bbox[2:]) > 0 or not (t.is_region or t.subsets == frozenset())
+        ]
         faces = [label for label in boxed if not label.is_region]
         keypoints = np.zeros((len(faces), len(COMPONENTS), 3), np.float32)
         poses = np.full((len(faces), 3), np.nan, np.float32)
@@ -171,7 +173,6 @@ class LabelFile:
         for label in labels:
             if label.keypoints and self._is_loose_points(label):
                 self._attach(label, corners, keypoints)
-        everywhere = frozenset(self.document.info.subsets)
         return LabelledPhoto(
             path,
             corners,
@@ -180,9 +181,15 @@ class LabelFile:
             np.where(away | covered, Sight.HIDDEN, keypoints[..., 2]).astype(np.int8),
             _boxes([label for label in boxed if label.is_region]),
             turned_away=away,
-            subsets=[everywhere if t.subsets is None else t.subsets & everywhere for t in faces],
+            subsets=[self._subsets(face) for face in faces],
             match_overlap=self.document.info.iou,
         )
+
+    def _subsets(self, face: Annotation) -> frozenset[str]:
+        named = self.document.info.subsets
+        if not named:
+            return frozenset({"all"})
+        return named if face.subsets is None else named & face.subsets
 
     def _size(self, image: Image, path: Path) -> tuple[float, float] | None:
         """The size that the boxes refer to, if it is certain."""

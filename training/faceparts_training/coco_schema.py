@@ -30,7 +30,7 @@ class Entry(BaseModel):
 class Info(Entry):
     contributor: Any = None
     iou: float = Field(default=0.5, gt=0, le=1)
-    subsets: list[str] = ["all"]
+    subsets: frozenset[str] = frozenset()
 
 
 class Category(Entry):

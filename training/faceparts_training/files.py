@@ -68,11 +68,11 @@ def check_destination(path: Path) -> None:
 
 def claim(work: Path, run: dict[str, Any]) -> None:
     """Mark `work` as the folder of one run. Only the same run may carry on from what it holds."""
-    if not (work / STAMP).is_file():
-        if work.is_file() or _names(work) - {f".partial-{STAMP}"}:
-            raise Occupied(f"{work} holds something other than a run. Name another --work folder.")
+    if not work.is_file() and _names(work) <= {STAMP, f".partial-{STAMP}"}:
         with written_whole(work / STAMP) as path:
             path.write_text(json.dumps(run), encoding="utf-8")
+    if not (work / STAMP).is_file():
+        raise Occupied(f"{work} holds something other than a run. Name another --work folder.")
     earlier = json.loads((work / STAMP).read_bytes())
     if changed := [key for key in run if earlier.get(key) != run[key]]:
         raise Occupied(
