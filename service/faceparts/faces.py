@@ -36,7 +36,7 @@ class Faces:
     @classmethod
     def none(cls) -> Self:
         shapes = (4,), (), (3,), (), (), (0,), (0, 2), (0, 4)
-        empty = cls(*(np.empty((0, *shape), np.float32) for shape in shapes))  # type: ignore[arg-type]
+        empty = cls(*(np.empty((0, *shape), np.float32) for shape in shapes))
         return replace(empty, views=np.empty(0, np.intp))
 
     @classmethod

@@ -18,6 +18,8 @@ class ScanLayout(BaseModel, frozen=True):
     unit: PositiveFloat  # the length in which the box regressor answers
     # Added to the SVM's output for each octave up. Cells are few there, and faces are not.
     octave_bonus: float = 0
+    # Small faces come in crowds: each sure one lets this many windows pass under the threshold.
+    crowd_windows: int = 0
 
     def cell_centres(self, columns_rows: Floats) -> Floats:
         return columns_rows * self.stride + self.first_centre
@@ -29,4 +31,4 @@ class WindowLayout(BaseModel, frozen=True):
     least_side: float  # in pixels of the finest level: a tiny face is known by its surroundings
 
     def sides(self, faces: Floats, scale: float = 1) -> Floats:
-        return np.maximum(boxes.sizes(faces) * self.context, self.least_side / scale)
+        return np.asarray(np.maximum(boxes.sizes(faces) * self.context, self.least_side / scale))

@@ -13,6 +13,7 @@ from faceparts.pyramid import Pyramid
 from faceparts.runtime import Graph
 
 BONUS_OCTAVES = 3
+CROWD_FACE, CROWD_REACH = 40, 0.5  # pixels; and how far under the threshold a crowd is searched
 CELLS_A_CALL = 128  # a side: a larger level goes in tiles, which bounds memory and suits the cache
 TILE_MARGIN = 8  # cells, more than any cell sees to either side
 
@@ -43,12 +44,13 @@ class Scan:
     def __call__(
         self, pyramid: Pyramid, min_face: float, threshold: float, overlap: float
     ) -> tuple[Floats, Floats]:
-        """The boxes that score above `threshold`, in image pixels, and their scores."""
+        """The boxes that score above `threshold`, in image pixels, and their scores: best first."""
         found, finest = [np.empty((0, 8), np.float32)], float(pyramid.scales[0])
+        floor = threshold - CROWD_REACH * bool(self.layout.crowd_windows)
         for level, scale in self.levels(pyramid, min_face):
             bonus = self.layout.octave_bonus * min(math.log2(finest / scale), BONUS_OCTAVES)
             cells = self._cells(level)
-            rows, columns = (cells[..., 0] > threshold - bonus).nonzero()
+            rows, columns = (cells[..., 0] > floor - bonus).nonzero()
             if len(rows):
                 hits = np.empty((len(rows), 8), np.float32)
                 hits[:, :5] = cells[rows, columns]
@@ -60,11 +62,14 @@ class Scan:
         origins = self.layout.cell_centres(hits[:, 5:7]) / scales[:, None]
         faces = boxes.decode(hits[:, 1:5], origins, self.layout.unit / scales)
         kept = self.suppress(faces, scores, overlap)
-        return faces[kept], scores[kept]
+        faces, scores = faces[kept], scores[kept]
+        sure_and_small = (scores > 0) & (boxes.sizes(faces) * finest < CROWD_FACE)
+        count = (scores > threshold).sum() + self.layout.crowd_windows * sure_and_small.sum()
+        return faces[:count], scores[:count]
 
     def levels(self, pyramid: Pyramid, min_face: float) -> list[tuple[Pixels, float]]:
         """From the coarsest level on which the scan can still find `min_face`."""
-        first = max(np.count_nonzero(pyramid.scales * min_face >= self.layout.smallest_face) - 1, 0)
+        first = max(int((pyramid.scales * min_face >= self.layout.smallest_face).sum()) - 1, 0)
         levels = zip(pyramid.levels[first:], pyramid.scales[first:].tolist(), strict=True)
         return [pair for pair in levels if min(pair[0].shape[:2]) >= self.layout.smallest_side]
 

@@ -66,10 +66,10 @@ class Stages:
             unsettled = np.flatnonzero(verdicts >= model.manifest.thresholds.cascade[self.method])
             if not len(unsettled):
                 return Faces.none()
-            rows = windows, centres, sides, vectors, maps, poses, views, verdicts, scan_scores
-            windows, centres, sides, vectors, maps, poses, views, verdicts, scan_scores = (
-                array[unsettled] for array in rows
-            )
+            windows, centres, sides = windows[unsettled], centres[unsettled], sides[unsettled]
+            vectors, maps, poses = vectors[unsettled], maps[unsettled], poses[unsettled]
+            views, verdicts = views[unsettled], verdicts[unsettled]
+            scan_scores = scan_scores[unsettled]
 
         (peaks,) = model.components(maps)
         geometry, geometry_scores = model.geometry(peaks)

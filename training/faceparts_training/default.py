@@ -47,8 +47,8 @@ SETTINGS = Settings(
 
 @dataclass(frozen=True)
 class Recipe:
-    scan_steps: int = 60_000
-    window_steps: int = 46_000
+    scan_steps: int = 57_000
+    window_steps: int = 42_000
     seed: int = 0
 
     def train(self, folders: list[Path], work: Path, destination: Path) -> None:

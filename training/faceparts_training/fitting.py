@@ -94,7 +94,6 @@ class Fitting:
             k: getattr(self.settings, k) for k in ("description", "scan", "window", "components")
         }
         self.draft.publish(destination, thresholds=thresholds, recipe=recipe, **entries)
-        log.info("Wrote %s", destination)
 
     @cached_property
     def examples(self) -> Examples:

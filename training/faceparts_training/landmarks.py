@@ -11,7 +11,7 @@ from faceparts_training.photos import Photo, Sight
 
 OTHER_SIDE = {"left": "right", "right": "left"}
 MIRRORED = [
-    COMPONENTS.index("_".join(OTHER_SIDE.get(word, word) for word in name.split("_")))  # type: ignore[arg-type]
+    COMPONENTS.index("_".join(OTHER_SIDE.get(word, word) for word in name.split("_")))
     for name in COMPONENTS
 ]
 CHEEKS = [COMPONENTS.index("left_cheek"), COMPONENTS.index("right_cheek")]

@@ -7,10 +7,11 @@ from enum import Enum, IntEnum
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from faceparts import boxes
 from faceparts.arrays import Flags, Floats, Integers
+from faceparts.images import Picture
 
 
 class Sight(IntEnum):
@@ -34,8 +35,7 @@ class Photo:
     weight: float = 1  # how much it counts when scores are calibrated
 
     def open(self) -> Image.Image:
-        with Image.open(self.path) as image:
-            return ImageOps.exif_transpose(image).convert("RGB")
+        return Picture(self.path).decode()
 
     def is_background(self, windows: Floats) -> Flags:
         """Which boxes are clear of every face and every ignored region."""

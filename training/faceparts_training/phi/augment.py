@@ -35,7 +35,7 @@ class Source:
 
 
 def log_uniform(random: Random, low: float, high: float) -> float:
-    return low * (high / low) ** random.random()
+    return low * math.pow(high / low, random.random())
 
 
 def tilt(random: Random, share: float) -> float:

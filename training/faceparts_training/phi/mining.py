@@ -60,4 +60,6 @@ def hardest_first(windows: FalseWindows, network: WindowNetwork, sources: Source
         fooled[rows] = network(as_input(np.stack(crops)))["face"][:, 0].sigmoid().numpy()
     # The most convincing ones are often real faces that nobody labelled.
     hardness = np.where(fooled > 0.97, 0.05, fooled.clip(0.06, 0.5))
-    return FalseWindows(windows.scenes, windows.boxes, windows.odds * hardness)
+    # Most are small and most faces shown are not, which would make detail a sign of a face.
+    detail = (boxes.sizes(windows.boxes) / 20).clip(1, 3)
+    return FalseWindows(windows.scenes, windows.boxes, windows.odds * hardness * detail)

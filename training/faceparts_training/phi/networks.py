@@ -15,6 +15,7 @@ GREY, PIXEL_STEP = 128, 1 / 64
 PARTS = len(COMPONENTS)
 VECTOR, RESIDUAL = 96, 32  # the last dimensions are trained to be near zero on faces alone
 HINT_CHANNELS = 16
+STEM = 4  # the side and the stride of the scan's first filters
 
 
 class Layer(nn.Module):
@@ -35,16 +36,21 @@ class ScanNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.layers = nn.Sequential(
-            Layer(3, 32, 4, 4, 0), Layer(32, 32, stride=2), *(Layer(32, 32) for _ in range(3))
+            Layer(3, 32, STEM, STEM, 0), Layer(32, 32, stride=2), *(Layer(32, 32) for _ in range(3))
         )
         self.head = nn.Linear(32, 5)
         nn.init.normal_(self.head.weight, std=0.01)
         self.head.bias.data = torch.tensor([-4.0, 0, 0, 0, 0])
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, inside: Tensor | None = None) -> Tensor:
+        """Where the first layer's map is not `inside` an image, it is zero, as past an edge."""
         with fast_arithmetic():
-            cells = self.layers(x)
-        return torch.as_tensor(self.head(cells.permute(0, 2, 3, 1).float()))
+            for layer in self.layers:
+                x = layer(x)
+                if inside is not None:
+                    step = inside.shape[-1] // x.shape[-1]
+                    x = x * inside[:, None, ::step, ::step].to(x.dtype)
+        return torch.as_tensor(self.head(x.permute(0, 2, 3, 1).float()))
 
 
 class WindowNetwork(nn.Module):

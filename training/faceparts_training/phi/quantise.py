@@ -18,13 +18,13 @@ from faceparts_training.phi.networks import (
     GREY,
     HINT_CHANNELS,
     PIXEL_STEP,
+    STEM,
     Layer,
     ScanNetwork,
     WindowNetwork,
     as_input,
 )
 
-STEM = 4  # the side and the stride of the scan's first filters
 LARGEST_WEIGHT = 63
 HEADROOM = 0.9999  # the quantile of a channel's activations that must fit in 8 bits
 

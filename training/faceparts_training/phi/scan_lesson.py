@@ -12,12 +12,13 @@ from faceparts import boxes
 from faceparts.arrays import Floats, Pixels
 from faceparts_training.phi.augment import Source, log_uniform, spoil, tilt
 from faceparts_training.phi.layouts import SCAN
-from faceparts_training.phi.networks import ScanNetwork, as_input
+from faceparts_training.phi.networks import GREY, STEM, ScanNetwork, as_input
 from faceparts_training.phi.sources import Sources
 from faceparts_training.placement import Placement, move_boxes
 from faceparts_training.stages.cells import label_cells
 
-CROP, BATCH, CLOSE_UPS = 112, 40, 12
+CROP, BATCH, SHEETS = 112, 40, 2
+QUARTERS = [(left, top) for left in (0, CROP // 2) for top in (0, CROP // 2)]
 FACE_SIZES = 8, 52
 
 Crop = tuple[Pixels, Floats, Floats]  # with its faces and its ignored regions
@@ -28,13 +29,10 @@ class ScanLesson:
         self.sources = sources
 
     def loss(self, network: ScanNetwork, random: Random) -> Tensor:
-        loss = _mark(network.train(), [self._scene(random) for _ in range(BATCH)])
-        if random.random() < 0.3:
-            # The top of a pyramid is a few cells wide. Such crops would skew the batch statistics.
-            side = random.randint(14, 48)
-            close_ups = [self._close_up(random, side) for _ in range(CLOSE_UPS)]
-            loss = loss + 0.15 * _mark(network.eval(), close_ups)
-        return loss
+        inside = torch.ones(BATCH, CROP // STEM, CROP // STEM)
+        crops = [self._sheet(random, inside[number]) for number in range(SHEETS)]
+        crops += [self._scene(random) for _ in range(BATCH - SHEETS)]
+        return _mark(network.train(), crops, inside)
 
     def sample(self, random: Random, count: int) -> Pixels:
         return np.stack([self._scene(random)[0] for _ in range(count)])
@@ -57,6 +55,24 @@ class ScanLesson:
             pixels, faces, ignored = _cut(source, (x, y), scale, CROP, random)
         return spoil(pixels, random, 0.7), faces, ignored
 
+    def _sheet(self, random: Random, inside: Tensor) -> Crop:
+        """Four whole images as small as a pyramid's top, whose places are marked in `inside`.
+
+        They share the batch with the rest. In a pass of their own, the network would learn to
+        tell the two apart by their batch statistics.
+        """
+        pixels, faces, ignored = np.full((CROP, CROP, 3), GREY, np.uint8), [], []
+        inside.zero_()
+        for x, y in QUARTERS:
+            side = random.randint(14, 48)
+            pixels[y : y + side, x : x + side], own, regions = self._close_up(random, side)
+            inside[y // STEM : (y + side) // STEM, x // STEM : (x + side) // STEM] = 1
+            in_frame = (np.abs(boxes.centres(own) - side / 2) < side / 2).all(axis=1)
+            faces.append(own[in_frame] + (x, y, x, y))
+            regions = boxes.clip(regions, side, side)
+            ignored.append(regions[boxes.areas(regions) > 0] + (x, y, x, y))
+        return pixels, np.concatenate(faces), np.concatenate(ignored)
+
     def _close_up(self, random: Random, side: int) -> Crop:
         if random.random() < 0.3:
             source = random.choice(self.sources.faceless)
@@ -78,7 +94,7 @@ class ScanLesson:
         source = random.choice(self.sources.faceless)
         pixels, faces, ignored = _cut(source, source.anywhere(random), 1, CROP, random)
         half = CROP // 2
-        for left, top in ((0, 0), (half, 0), (0, half), (half, half)):
+        for left, top in QUARTERS:
             source = random.choice(
                 self.sources.portraits if random.random() < 0.7 else self.sources.faceless
             )
@@ -106,21 +122,23 @@ def _cut(
     return source.cut(placement, border), moved[: len(photo.boxes)], moved[len(photo.boxes) :]
 
 
-def _mark(network: ScanNetwork, crops: list[Crop]) -> Tensor:
+def _mark(network: ScanNetwork, crops: list[Crop], inside: Tensor) -> Tensor:
     """A focal loss that draws each score to its box's overlap, and a loss on that overlap."""
     pixels, faces, ignored = zip(*crops, strict=True)
-    answers = network(as_input(np.stack(pixels)))
+    answers = network(as_input(np.stack(pixels)), inside)
     labels = label_cells(SCAN, answers.shape[1:3], faces, ignored, (6.5, 60))
     answers, cells = answers.flatten(0, 2), torch.from_numpy(labels.cells)
-    weights = torch.from_numpy(labels.weights)
+    real = inside[:, ::2, ::2].flatten()
+    weights = torch.from_numpy(labels.weights) * real[cells]
     overlap, distance = overlap_of(answers[cells, 1:], torch.from_numpy(labels.offsets))
     scores, targets = answers[:, 0], torch.zeros(len(answers))
     targets[cells] = (overlap.detach() * 1.15).clamp(0.1, 1)
-    counted = torch.from_numpy(labels.background).float()
+    counted = torch.from_numpy(labels.background) * real
     counted[cells] = 2 * weights
     focal = functional.binary_cross_entropy_with_logits(scores, targets, reduction="none")
     focal = focal * (scores.sigmoid() - targets).square() * counted
-    return (focal.sum() + 2 * (weights * (1 - overlap + distance)).sum()) / (weights.sum() + 4)
+    total: Tensor = focal.sum() + 2 * (weights * (1 - overlap + distance)).sum()
+    return total / (weights.sum() + 4)
 
 
 def overlap_of(guesses: Tensor, truths: Tensor) -> tuple[Tensor, Tensor]:

@@ -111,7 +111,9 @@ class WindowLesson:
         if kind < 0.06:  # one feature of a large face is not a face
             source = random.choice(self.sources.portraits)
             centre, size = source.anywhere(random), source.height * random.uniform(0.12, 0.28)
-        elif kind < 0.12 or not self.false_windows or not self._odds:
+        elif kind < 0.14:  # nor is a whole person
+            source, centre, size = self._person(random)
+        elif kind < 0.2 or not self.false_windows or not self._odds:
             source = random.choice(self.sources.faceless)
             centre, size = source.anywhere(random), log_uniform(random, 10, 200)
         else:
@@ -128,6 +130,16 @@ class WindowLesson:
                 crop, np.full((PARTS, 2), np.nan), self._texture(placement.side, random), random
             )
         return _finish(crop, random)[0]
+
+    def _person(self, random: Random) -> tuple[Source, tuple[float, float], float]:
+        for _ in range(5):  # until it covers no nearer face
+            source, row = self.sources.scene_face(random)
+            face = source.photo.boxes[row]
+            size, (x, y) = float(boxes.sizes(face)) * random.uniform(2.4, 6), boxes.centres(face)
+            centre = x + random.gauss(0, 0.1) * size, y + random.uniform(0, 0.45) * size
+            if source.photo.is_background(boxes.around(np.array([centre]), np.array(size)))[0]:
+                break
+        return source, centre, size
 
     def _texture(self, side: int, random: Random) -> Pixels:
         source = random.choice(self.sources.faceless)

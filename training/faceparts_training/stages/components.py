@@ -66,7 +66,8 @@ class ComponentSVMs(BaseEstimator):
 
     def _fit_svm(self, x: Floats, right: Flags, wrong: Flags) -> LinearSVC:
         """Only a window's highest output counts, so each round adds its worst wrong cell."""
-        outputs, negatives = np.random.default_rng(0).random(right.shape), np.zeros_like(wrong)
+        outputs: Floats = np.random.default_rng(0).random(right.shape)
+        negatives = np.zeros_like(wrong)
         for _ in range(ROUNDS):
             positives = _best_of(right, outputs)
             negatives |= _best_of(wrong, outputs)
