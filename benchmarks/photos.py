@@ -13,7 +13,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-import pillow_heif
 from PIL import Image
 
 from faceparts.detector import Detector
@@ -94,7 +93,6 @@ def main():
     parser.add_argument("--huge", type=float, nargs="*", default=[120, 200], metavar="MEGAPIXELS")
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
-    pillow_heif.register_heif_opener()
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload(["faceparts.detector"])
 

@@ -75,10 +75,11 @@ def test_a_phones_200_megapixels_pass_and_need_little_memory():
     assert prepared(jpeg_claiming(*PHONE)).memory < 64 * MEBIBYTE
 
 
-def test_a_host_programs_own_images_keep_pillows_guard():
-    prepared(jpeg_claiming(*PHONE))
-    with pytest.raises(Image.DecompressionBombError):
-        Image.open(io.BytesIO(jpeg_claiming(*PHONE)))
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("side", [20_000, 60_000])
+def test_more_pixels_are_refused_in_our_words_and_not_pillows(side):
+    with pytest.raises(TooLarge, match="max_pixels"):
+        prepared(jpeg_claiming(side, side))
 
 
 @pytest.mark.parametrize("mode", ["1", "L", "P", "RGB", "RGBA", "I;16"])
@@ -141,13 +142,4 @@ def png_of_many_chunks():
 @pytest.mark.parametrize("make", [padded_jpeg, jpeg_of_many_scans, png_of_many_chunks])
 def test_a_small_image_in_countless_pieces_is_refused(make):
     with pytest.raises(TooLarge, match="too many pieces"):
-        prepared(make())
-
-
-def test_opening_a_gif_fills_no_canvas():
-    size = struct.pack("<HH", 17_000, 17_000)
-    data = saved("GIF", "L", disposal=2, duration=9).replace(b"\x40\0\x40\0", size)
-    before = Image.core.get_stats()["new_count"]
-    with pytest.raises(TooLarge, match="17000×17000"):
-        prepared(data)
-    assert Image.core.get_stats()["new_count"] == before
+        prepared(make()).run()

@@ -8,6 +8,7 @@ from typing import BinaryIO
 import numpy as np
 from PIL import Image
 from PIL.ExifTags import Base as Tag
+from PIL.PngImagePlugin import PngImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 
 from faceparts import formats
@@ -29,6 +30,7 @@ TO_UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+PNG_DEPTH = 24  # where the header gives the bits of a sample
 DEEP_GREYS = "I", "F", "I;16", "I;16B", "I;16L", "I;16N"
 USUAL_WHITES = 1, 2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1
 
@@ -43,14 +45,16 @@ class Picture:
         self._unread: Image.Image | None = image
         self._limits.check_size(*image.size)
         try:
-            if image is self._source:
+            if isinstance(self._source, bytes):
+                self._decoder_memory = formats.decoder_memory(image, self._source)
+                self._free_reduction = formats.free_reduction(image)
+            else:
+                self._decoder_memory, self._free_reduction = 0, 1
                 image.load()  # the caller's own, whose EXIF may follow its pixels
             self._orientation = _orientation(image)
-            self._decoder_memory = 0 if image is self._source else formats.decoder_memory(image)
             self._depth = _bytes_a_pixel(image, turned=self._orientation != 1)
         except Exception as error:
-            raise formats.explained(error, image.format) from error
-        self._free_reduction = formats.free_reduction(image)
+            raise formats.explained(error) from error
         self.width, self.height = image.size[::-1] if self._orientation > 4 else image.size
 
     def pixels(self, reduction: int = 1) -> int:
@@ -61,35 +65,34 @@ class Picture:
         """The most bytes that `decode` holds at once, besides the file."""
         decoded = self.pixels(min(reduction, self._free_reduction))
         rows = 32 * max(self.width, self.height)  # buffers and pointers, which count in a strip
-        copy = len(self._source) if isinstance(self._source, bytes) else 0  # the decoder's own
-        pixels = self._depth * decoded + 4 * self.pixels(reduction)
-        return self._decoder_memory + copy + pixels + rows
+        return self._decoder_memory + self._depth * decoded + 4 * self.pixels(reduction) + rows
 
     def decode(self, reduction: int = 1) -> Image.Image:
         """Upright RGB, shrunk by a power of two with its sides rounded up."""
         # Letting go of the image frees its full-size pixels as soon as they have been shrunk.
         image, self._unread = self._unread or self._open(), None
-        format_name, free = image.format, min(reduction, self._free_reduction)
+        free = min(reduction, self._free_reduction)
         try:
-            if free > 1:
-                image.draft(None, (image.width // free, image.height // free))
+            if free > 1 and not image.draft(None, (image.width // free, image.height // free)):
+                raise ValueError("a lossless JPEG with the tables of a lossy one")
             image.load()
             image = _as_shown(image)
         except Exception as error:
-            raise formats.explained(error, format_name) from error
+            raise formats.explained(error) from error
         if self._orientation != 1:
             image = image.transpose(TO_UPRIGHT[self._orientation])
+            image.info = {}  # or its EXIF would have it turned a second time
         if reduction > free:
             image = image.reduce(reduction // free)
-        if image.mode != "RGB" or image is self._source:
-            image = image.convert("RGB")
-        # The pixels alone: a decoder holds memory, and EXIF would have them turned a second time.
-        return Image.Image()._new(image.im)
+        return image.convert("RGB") if image.mode != "RGB" or image is self._source else image
 
     def _open(self) -> Image.Image:
-        if isinstance(self._source, bytes):
-            return formats.open_image(self._source, self._limits)
-        return self._source
+        if not isinstance(self._source, bytes):
+            return self._source
+        image = formats.open_image(self._source, self._limits)
+        if isinstance(image, PngImageFile):
+            _complete_png_info(image, self._source)
+        return image
 
 
 def _bytes_or_image(source: ImageLike, limits: Limits) -> bytes | Image.Image:
@@ -133,6 +136,15 @@ def _from_array(array: Pixels) -> Image.Image:
             "Scale it to 0–255 and convert it to uint8."
         )
     return Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
+
+
+def _complete_png_info(image: PngImageFile, data: bytes) -> None:
+    # EXIF may follow the pixels, as ImageMagick writes it, where Pillow sees it only on decoding.
+    if "exif" not in image.info and (start := data.rfind(b"eXIf") + 4) > 8:
+        image.info["exif"] = data[start : start + int.from_bytes(data[start - 8 : start - 4])]
+    # Of 16-bit colour Pillow keeps the high bytes, but compares them with the key's low ones.
+    if isinstance(key := image.info.get("transparency"), tuple) and data[PNG_DEPTH] == 16:
+        image.info["transparency"] = tuple(value >> 8 for value in key)
 
 
 def _orientation(image: Image.Image) -> int:
