@@ -236,7 +236,7 @@ def test_an_interruption_leaves_the_model_that_was_there(tmp_path, monkeypatch, 
 
 def test_only_the_same_run_carries_on_from_a_work_folder(tmp_path, folders):
     data, work = shutil.copytree(folders[0], tmp_path / "data"), tmp_path / "work"
-    settings = {"recipe": "classic", "seed": 0}
+    settings = {"recipe": "classic", "seed": 0, "sizes": {"turns": (5, 10)}}
     runs.begin(work, settings, [data], [])
     (work / "scan.pt").touch()
     data = data.rename(tmp_path / "moved")

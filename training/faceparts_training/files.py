@@ -74,7 +74,7 @@ def claim(work: Path, run: dict[str, Any]) -> None:
     if not (work / STAMP).is_file():
         raise Occupied(f"{work} holds something other than a run. Name another --work folder.")
     earlier = json.loads((work / STAMP).read_bytes())
-    if changed := [key for key in run if earlier.get(key) != run[key]]:
+    if changed := [key for key in run if json.dumps(earlier.get(key)) != json.dumps(run[key])]:
         raise Occupied(
             f"{work} holds a run with other {', '.join(changed)}. Repeat that run's "
             "command to finish it, or delete the folder, or name another --work folder."
