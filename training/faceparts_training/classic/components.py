@@ -49,7 +49,7 @@ def search_region(pixels: Integers, shape: Integers) -> Integers:
     return np.asarray(corners.ravel(), int)
 
 
-class ComponentSVMs(BaseEstimator):
+class GrownComponents(BaseEstimator):
     """A flattened grey window to (output, x, y) for each component, over all the `SCALES`."""
 
     def __init__(self, shapes: Integers, c: float = 0.001, rounds: int = 2) -> None:
@@ -111,8 +111,8 @@ def _outputs(svm: LinearSVC, maps: Floats, shape: Integers, region: Integers) ->
     return np.asarray(outputs.reshape(len(maps), -1))
 
 
-@converter(ComponentSVMs)
-def write_components(parts: ComponentSVMs, g: Builder, windows: str) -> str:
+@converter(GrownComponents)
+def write_components(parts: GrownComponents, g: Builder, windows: str) -> str:
     zooms = np.stack([grey.resampling(SIDE, scale) for scale in SCALES])
     zoomed = grey.write_resampled(g, g.Reshape(windows, [-1, 1, SIDE, SIDE]), zooms)
     maps = g.Reshape(grey.write_normalised(g, zoomed, NEIGHBOURHOOD), [-1, SIDE, SIDE])
@@ -130,6 +130,6 @@ def write_components(parts: ComponentSVMs, g: Builder, windows: str) -> str:
     return g.Concat(*peaks, axis=1)
 
 
-def components_graph(parts: ComponentSVMs) -> onnx.ModelProto:
+def components_graph(parts: GrownComponents) -> onnx.ModelProto:
     g = Builder()
     return g.model(peaks=g.estimator(parts, g.Flatten(grey.write_floats(g, "maps"))))

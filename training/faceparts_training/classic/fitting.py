@@ -19,21 +19,22 @@ from faceparts.scan import Scan, Suppression
 from faceparts.stages import cascade_input
 from faceparts_training import exports
 from faceparts_training.classic import grey, views, windows
-from faceparts_training.classic.components import ComponentSVMs, components_graph
+from faceparts_training.classic.components import GrownComponents, components_graph
 from faceparts_training.classic.material import Material
 from faceparts_training.classic.scan import SCAN, Templates, cells_graph
 from faceparts_training.classic.tiles import SheetScan, Tiles
 from faceparts_training.examples import Examples, collect
 from faceparts_training.fitting import Fitting
 from faceparts_training.photos import Photo
-from faceparts_training.stages.cascade import Cascade
+from faceparts_training.stages.cascade import ACCEPTED, Cascade
 from faceparts_training.stages.geometry import GeometrySVM
 from faceparts_training.variants import Variant
 
 WELL_PLACED = 0.68  # overlap with its face: pixels learn little from a looser window
-LOWEST_SCAN_OUTPUT, LOWEST_VERDICT = -0.6, -0.8
+LOWEST_SCAN_OUTPUT = -0.6
+UNSETTLED = 0.08  # the share of false windows that an SVM passes on to the slower components
 SHEET_WEIGHT = 0.15  # a sheet is all faces: in full, it would make every large window seem one
-TEMPLATE_FACES, COMPONENT_NEGATIVES, GEOMETRY_EXAMPLES = 20_000, 3500, 7000
+TEMPLATE_FACES, COMPONENT_NEGATIVES, GEOMETRY_EXAMPLES, SAMPLE = 20_000, 3500, 7000, 20_000
 
 
 @dataclass
@@ -101,20 +102,22 @@ class ClassicFitting(Fitting):
         rows = np.flatnonzero(np.isfinite(self.positives.poses[:, 0]))
         posed = self.positives[rows[: self.material.sizes.posed_faces]]
         examples = views.with_mirror_images(posed.vectors, posed.poses)
-        self.draft.put("pose", views.pose_graph(clone(self.settings.pose).fit(*examples)))
+        estimator = clone(self.settings.pose).fit(*examples)
+        self.draft.put("pose", views.packed(views.pose_graph(estimator)))
 
     def _fit_cascade(self, method: Method) -> None:
         detector, rows = clone(self.settings.detector).set_params(method=method), self._cascade_rows
         is_face = np.arange(len(rows)) < len(self.positives.vectors)
         estimator = Cascade(detector, self.settings.mirror).fit(rows, is_face)
         graph = views.packed(exports.columns(estimator, "windows", "verdicts"))
-        threshold = 0 if method == "eigen" else LOWEST_VERDICT
-        self.draft.put(f"cascade_{method}", graph, threshold=threshold)
+        verdicts = grey.run(graph, rows[len(self.positives.vectors) :][:SAMPLE])
+        threshold = float(np.clip(np.quantile(verdicts, 1 - UNSETTLED), -ACCEPTED, 0))
+        self.draft.put(f"cascade_{method}", graph, threshold=0 if method == "eigen" else threshold)
 
     def _fit_components(self) -> None:
         faces, others = self.material.rendered, self._unsettled[-COMPONENT_NEGATIVES:]
-        estimator = ComponentSVMs(self.material.shapes).fit(faces.windows, faces.points, others)
-        self.draft.put("components", components_graph(estimator))
+        estimator = GrownComponents(self.material.shapes).fit(faces.windows, faces.points, others)
+        self.draft.put("components", views.packed(components_graph(estimator)))
 
     def _fit_geometry(self) -> None:
         """On real faces, and on the false windows that the cascade lets through."""

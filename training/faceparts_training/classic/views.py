@@ -17,8 +17,9 @@ from faceparts_training.stages.linear import bootstrap
 from faceparts_training.stages.pose import PoseEstimator
 
 MIRRORED_POSE = np.array([-1.0, 1, -1])
-MOST_FACES, NEGATIVES_A_ROUND = 3500, 1500  # a view: they bound its support vectors
-LARGE = 20_000  # weights
+MOST_FACES, NEGATIVES_A_ROUND = 3000, 1500  # a view: they bound its support vectors
+PILOT_ROWS = 40_000  # enough to measure the pilot's errors on
+LARGE = 5000  # weights
 
 
 def with_mirror_images(vectors: Floats, poses: Floats) -> tuple[Floats, Floats]:
@@ -39,7 +40,8 @@ class PatchDetector(ViewDetector):
 
     def _pilot_errors(self, x: Floats, is_face: Flags) -> Floats:
         """r_fa is made far smaller still: a false acceptance would outrank most true faces."""
-        return super()._pilot_errors(x, is_face) / [1, 30]
+        some = slice(None, None, len(x) // PILOT_ROWS + 1)
+        return super()._pilot_errors(x[some], is_face[some]) / [1, 30]
 
     def _fit_svm(self, x: Floats, is_face: Flags) -> KernelExpansion:
         faces, others = x[is_face], x[~is_face]
@@ -59,9 +61,9 @@ class PatchDetector(ViewDetector):
 def packed(model: onnx.ModelProto) -> onnx.ModelProto:
     """The graph with its large matrices kept as bytes. onnxruntime unpacks them on loading."""
     graph = model.graph
-    for tensor in [t for t in graph.initializer if len(t.dims) == 2 and np.prod(t.dims) > LARGE]:
+    for tensor in [t for t in graph.initializer if len(t.dims) > 1 and np.prod(t.dims) > LARGE]:
         name, weights = tensor.name, numpy_helper.to_array(tensor)
-        steps = np.abs(weights).max(axis=1, keepdims=True).clip(1e-12) / 127
+        steps = np.abs(weights).max(tuple(range(1, weights.ndim)), keepdims=True).clip(1e-12) / 127
         tensor.CopyFrom(numpy_helper.from_array(np.rint(weights / steps).astype("i1"), f"{name}_i"))
         graph.initializer.append(numpy_helper.from_array(steps, f"{name}_steps"))
         cast = helper.make_node("Cast", [f"{name}_i"], [f"{name}_f"], to=onnx.TensorProto.FLOAT)

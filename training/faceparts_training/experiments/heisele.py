@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from faceparts.arrays import Floats, Integers, Pixels
 from faceparts.model import Model
 from faceparts_training.classic import grey, windows
-from faceparts_training.classic.components import ComponentSVMs, components_graph
+from faceparts_training.classic.components import GrownComponents, components_graph
 from faceparts_training.classic.grey import SIDE
 from faceparts_training.classic.material import Material
 from faceparts_training.classic.rendering import FARTHEST_YAW, Rendered
@@ -39,7 +39,7 @@ class ComponentSystem(BaseEstimator):
         self.shapes = shapes
 
     def fit(self, faces: Rendered, others: Pixels, hardest: Pixels) -> Self:
-        svms = ComponentSVMs(self.shapes).fit(faces.windows, faces.points, hardest)
+        svms = GrownComponents(self.shapes).fit(faces.windows, faces.points, hardest)
         self.components_ = components_graph(svms)
         peaks = grey.run(self.components_, np.concatenate([faces.windows, others]))
         self.geometry_ = GeometrySVM().fit(peaks, np.arange(len(peaks)) < len(faces.windows))
