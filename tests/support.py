@@ -37,11 +37,13 @@ def free_port():
 
 
 @contextmanager
-def serving(*flags, env=None, **popen):
+def serving(*flags, env=None, launcher=(), **popen):
     """`faceparts serve` with one worker, unless `flags` say otherwise."""
     port = free_port()
     command = [*FACEPARTS, "serve", "--port", str(port), "--workers", "1", *map(str, flags)]
-    with subprocess.Popen(command, env={**os.environ, **(env or {})}, **popen) as process:
+    with subprocess.Popen(
+        [*launcher, *command], env={**os.environ, **(env or {})}, **popen
+    ) as process:
         try:
             server = Server(f"http://127.0.0.1:{port}", process)
             _wait_for(server)

@@ -9,7 +9,13 @@ from faceparts.query import METHODS
 from faceparts.runtime import Graph
 from faceparts_training import exports
 from faceparts_training.stages import eigenfaces
-from faceparts_training.stages.cascade import ACCEPTED, REJECTED, Cascade, ViewDetector
+from faceparts_training.stages.cascade import (
+    ACCEPTED,
+    REJECTED,
+    Cascade,
+    LinearViewDetector,
+    ViewDetector,
+)
 from faceparts_training.stages.components import ComponentSVMs
 from faceparts_training.stages.geometry import GeometrySVM
 from faceparts_training.stages.kernels import KernelExpansion
@@ -88,11 +94,12 @@ def test_lis_thresholds_leave_the_stated_errors():
 
 @pytest.mark.parametrize("mirror", [None, np.arange(12)[::-1]])
 @pytest.mark.parametrize("method", METHODS)
-def test_cascade(random, method, mirror):
+@pytest.mark.parametrize("kind", [ViewDetector, LinearViewDetector])
+def test_cascade(random, kind, method, mirror):
     x, is_face = two_classes(random, 12)
     rows = np.column_stack([x, random.integers(4, size=COUNT), random.normal(size=COUNT)])
     rows = rows.astype(np.float32)
-    cascade = Cascade(ViewDetector(method, eigenfaces=4, caution=0.3), mirror).fit(rows, is_face)
+    cascade = Cascade(kind(method, eigenfaces=4, caution=0.3), mirror).fit(rows, is_face)
     # Fresh rows, since a threshold is one of the fitted rows' own values.
     rows[:, :-2] = two_classes(random, 12)[0]
     assert_agrees(cascade, rows)
@@ -128,5 +135,6 @@ def test_visibility(random):
 
 def test_merge_and_refinement(random):
     x, is_face = two_classes(random, 4)
-    assert_agrees(Merge().fit(x, is_face, WEIGHTS), x)
+    for by_size in (False, True):
+        assert_agrees(Merge(by_size).fit(x, is_face, WEIGHTS), x)
     assert_agrees(Refinement().fit(x, x[:, ::-1], WEIGHTS), 3 * x)

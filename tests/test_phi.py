@@ -72,6 +72,9 @@ def test_an_interrupted_descent_ends_where_an_unbroken_one_does(tmp_path):
     assert resumed.step == 3
     resumed.run(loss, until=6)
     torch.testing.assert_close(resumed.network.state_dict(), unbroken.network.state_dict())
+    further = Descent(ScanNetwork, tmp_path / "further/broken.pt", steps=6, seed=2, start=tmp_path)
+    assert further.step == 0
+    torch.testing.assert_close(further.network.state_dict(), unbroken.network.state_dict())
 
 
 def correlations(a, b):

@@ -8,6 +8,7 @@ import zipfile
 
 import httpx
 import pytest
+
 from support import ASTRONAUT, FACEPARTS, ROOT, serving
 
 TRAINING_ONLY = "sklearn", "torch", "onnx", "scipy", "cv2", "faceparts_client"

@@ -1,4 +1,4 @@
-"""The recipe of the `default` model: learn Φ, then fit the six stages on photos that it never saw."""
+"""The `default` model's recipe: learn Φ, then fit the six stages on photos that it never saw."""
 
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -12,6 +12,7 @@ from faceparts_training.draft import Draft
 from faceparts_training.fitting import Fitting, Settings
 from faceparts_training.phi.layouts import SCAN, WINDOW
 from faceparts_training.photos import Photo, Share, is_held_out, share
+from faceparts_training.stages.merge import Merge
 
 # Width and height in sides of the window, by a word of the component's name. The first fit wins.
 EXTENTS = {
@@ -32,6 +33,11 @@ def _component_box(name: str) -> tuple[float, float, float, float]:
     return -width / 2, -height / 2, width / 2, height / 2
 
 
+def read(folders: list[Path]) -> list[Photo]:
+    photos = [photo for folder in folders for photo in coco.read(folder) if not is_held_out(photo)]
+    return [_weighed(photo) for photo in landmarks.complete(photos)]
+
+
 def _weighed(photo: Photo) -> Photo:
     """The many portraits are all faces: in full, they would make every large window seem one."""
     return replace(photo, weight=0.2) if np.isfinite(photo.poses).any() else photo
@@ -42,24 +48,25 @@ SETTINGS = Settings(
     scan=SCAN,
     window=WINDOW,
     components={name: _component_box(name) for name in COMPONENTS},
+    merge_overlap=0.35,
+    merge=Merge(by_size=True),
 )
 
 
 @dataclass(frozen=True)
 class Recipe:
-    scan_steps: int = 57_000
+    scan_steps: int = 52_000
     window_steps: int = 42_000
     seed: int = 0
+    start: str | None = None  # the folder with the networks of an earlier run, to learn on from
 
     def train(self, folders: list[Path], work: Path, destination: Path) -> None:
         """Carries on from whatever `work` holds."""
-        photos = [photo for folder in folders for photo in coco.read(folder)]
-        photos = landmarks.complete([photo for photo in photos if not is_held_out(photo)])
-        photos = [_weighed(photo) for photo in photos]
+        photos = read(folders)
         draft = Draft(work / "draft")
         if draft.lacks("window"):
             self._learn_phi(share(photos, Share.FEATURES), work, draft)
-        settings = replace(SETTINGS, seed=self.seed)
+        settings = replace(SETTINGS, seed=self.seed, large_face_weight=4)
         fitting = Fitting(
             draft, settings, share(photos, Share.STAGES), share(photos, Share.CALIBRATION)
         )
@@ -74,10 +81,9 @@ class Recipe:
         from faceparts_training.phi.sources import Sources
         from faceparts_training.phi.window_lesson import WindowLesson
 
-        course, sources = (
-            Course(work, self.scan_steps, self.window_steps, self.seed),
-            Sources(photos),
-        )
+        start = Path(self.start) if self.start else None
+        course = Course(work, self.scan_steps, self.window_steps, self.seed, start)
+        sources = Sources(photos)
         course.complete(sources)
         crops = ScanLesson(sources).sample(Random(self.seed), 400)
         draft.put("scan_map", quantise.scan_map(course.scan().network, crops))

@@ -25,7 +25,7 @@ from faceparts_training.draft import Draft
 from faceparts_training.examples import Examples, collect
 from faceparts_training.photos import Photo, Sight
 from faceparts_training.stages import cascade, scan
-from faceparts_training.stages.cascade import Cascade, ViewDetector
+from faceparts_training.stages.cascade import Cascade, LinearViewDetector, ViewDetector
 from faceparts_training.stages.components import ComponentSVMs
 from faceparts_training.stages.geometry import GeometrySVM
 from faceparts_training.stages.merge import Merge, Refinement
@@ -36,6 +36,7 @@ from faceparts_training.variants import variants
 log = logging.getLogger(__name__)
 
 LOWEST_SCAN_OUTPUT = -1.2  # far below the margin, every cell would pass
+SMALL_FACE = 20  # pixels
 MOST_EXAMPLES = 6000  # for a fit whose time grows faster than its examples
 LOST_TO_CASCADE = 0.003  # the share of faces that the SVM's verdict may settle as no face
 
@@ -52,9 +53,11 @@ class Settings:
     copies: int = 4  # of each photo, varied
     seed: int = 0
     pose: PoseEstimator = field(default_factory=PoseEstimator)
-    detector: ViewDetector = field(default_factory=ViewDetector)
+    detector: ViewDetector = field(default_factory=lambda: LinearViewDetector(c=0.01, caution=0.01))
     refinement: Refinement = field(default_factory=Refinement)
     visibility: Visibility = field(default_factory=Visibility)
+    merge: Merge = field(default_factory=Merge)
+    large_face_weight: float = 1  # makes up for photos that were scaled down, and so have too few
     mirror: Integers | None = None
 
 
@@ -138,7 +141,10 @@ class Fitting:
         self.draft.put("pose", exports.whole(estimator, "vectors", "poses"))
 
     def _fit_cascade(self, method: Method) -> None:
-        known = self.examples.is_face | self.examples.is_background
+        draws = np.random.default_rng(self.settings.seed).random(len(self.examples.weights))
+        known = (self.examples.is_face | self.examples.is_background) & (
+            draws < self.examples.weights
+        )
         detector = clone(self.settings.detector).set_params(method=method)
         rows = self._cascade_input(self.examples)[known]
         estimator = Cascade(detector, self.settings.mirror).fit(rows, self.examples.is_face[known])
@@ -188,10 +194,14 @@ class Fitting:
         geometry, _ = self.draft.graph("geometry")(self._peaks(held))
         evidence = merge_input(held.scan_scores, verdicts, geometry, boxes.sizes(held.windows))
         known = held.is_face | held.is_background
-        estimator = Merge().fit(evidence[known], held.is_face[known], held.weights[known])
+        rarity = (boxes.sizes(held.windows) / SMALL_FACE).clip(1, self.settings.large_face_weight)
+        weights = held.weights * np.where(held.is_face, rarity, 1)
+        estimator = clone(self.settings.merge).fit(
+            evidence[known], held.is_face[known], weights[known]
+        )
         kept = self._survivors(held, estimator.predict(evidence)[:, 0])
         kept = kept[known[kept]]
-        estimator.fit(evidence[kept], held.is_face[kept], held.weights[kept])
+        estimator.fit(evidence[kept], held.is_face[kept], weights[kept])
         graph = exports.columns(estimator, "evidence", "odds", "odds_without_scan")
         self.draft.put(f"merge_{method}", graph)
 

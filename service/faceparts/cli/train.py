@@ -19,7 +19,7 @@ from faceparts.errors import FacepartsError
 TRAIN_MODULES = "sklearn", "skl2onnx", "onnx", "cv2", "matplotlib"
 RECIPE_FLAGS = {
     "refit": ("base", "min_face", "category"),
-    "default": ("work", "scan_steps", "window_steps"),
+    "default": ("work", "scan_steps", "window_steps", "start"),
     "classic": ("work", "heads"),
 }
 FOLDER_HELP = "photos with COCO labels, as CVAT, Label Studio or Roboflow export them"
@@ -49,6 +49,7 @@ def add_commands(commands: Any) -> None:
     for network in "scan", "window":
         help = f"default: the steps of learning the {network}'s Φ"
         whole.add_argument(f"--{network}-steps", type=_at_least(1), metavar="N", help=help)
+    whole.add_argument("--start", metavar="FOLDER", help="default: networks to learn on from")
     whole.add_argument("--heads", type=Path, metavar="FOLDER", help="classic: the 3-D heads")
     train.set_defaults(run=_command(_train))
 
@@ -183,9 +184,12 @@ def _rebuild(arguments: Namespace, destination: Path) -> None:
         _require("phi", "torch")
         from faceparts_training import default
 
-        steps = {key: getattr(arguments, key) for key in ("scan_steps", "window_steps")}
-        steps = {key: count for key, count in steps.items() if count}
-        recipe, heads = default.Recipe(seed=arguments.seed, **steps), []
+        start = arguments.start
+        if start and not all(Path(start, f"{name}.pt").is_file() for name in ("scan", "window")):
+            raise FacepartsError(f"{start} lacks scan.pt or window.pt. Name a run's --work folder.")
+        given = {key: getattr(arguments, key) for key in ("scan_steps", "window_steps", "start")}
+        given = {key: value for key, value in given.items() if value}
+        recipe, heads = default.Recipe(seed=arguments.seed, **given), []
     else:
         if not (arguments.heads and (arguments.heads / "heads.npz").is_file()):
             raise FacepartsError("This recipe renders faces. Name heads.npz's folder with --heads.")

@@ -18,7 +18,14 @@ PEAK_RATE, WARM_UP, DECAY_SHARE, SAVE_EVERY = 0.004, 100, 0.7, 1000
 
 
 class Descent(Generic[Network]):
-    def __init__(self, kind: type[Network], checkpoint: Path, steps: int, seed: int) -> None:
+    def __init__(
+        self,
+        kind: type[Network],
+        checkpoint: Path,
+        steps: int,
+        seed: int,
+        start: Path | None = None,
+    ) -> None:
         torch.manual_seed(seed)
         self.network = kind().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.checkpoint, self.steps, self.seed, self.step = checkpoint, steps, seed, 0
@@ -33,6 +40,8 @@ class Descent(Generic[Network]):
             for optimiser, state in zip(self.optimisers, saved["optimisers"], strict=True):
                 optimiser.load_state_dict(state)
             self.step = saved["step"]
+        elif start:
+            self.network.load_state_dict(torch.load(start / checkpoint.name)["network"])
 
     def run(self, loss: Callable[[Network, Random], Tensor], until: int) -> None:
         name, recent = self.checkpoint.stem, 0.0

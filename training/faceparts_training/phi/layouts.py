@@ -3,7 +3,14 @@
 from faceparts.layout import ScanLayout, WindowLayout
 
 SCAN = ScanLayout(
-    levels_per_octave=1, smallest_face=10, smallest_side=4, stride=8, first_centre=2, unit=16
+    levels_per_octave=1,
+    smallest_face=10,
+    smallest_side=4,
+    stride=8,
+    first_centre=2,
+    unit=16,
+    octave_bonus=0.08,
+    crowd_windows=4,
 )
 WINDOW = WindowLayout(size=56, context=1.45, least_side=26)
 MAP_CELLS = 7  # a side of the components' map

@@ -30,12 +30,15 @@ class Course:
     scan_steps: int
     window_steps: int
     seed: int
+    start: Path | None = None  # holds the `.pt` files of an earlier course
 
     def scan(self) -> Descent[ScanNetwork]:
-        return Descent(ScanNetwork, self.folder / "scan.pt", self.scan_steps, self.seed)
+        return Descent(ScanNetwork, self.folder / "scan.pt", self.scan_steps, self.seed, self.start)
 
     def window(self) -> Descent[WindowNetwork]:
-        return Descent(WindowNetwork, self.folder / "window.pt", self.window_steps, self.seed)
+        return Descent(
+            WindowNetwork, self.folder / "window.pt", self.window_steps, self.seed, self.start
+        )
 
     def complete(self, sources: Sources) -> None:
         # Networks this small gain little from threads, and a process that used them cannot fork.

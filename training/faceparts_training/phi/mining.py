@@ -27,7 +27,8 @@ def false_windows(network: ScanNetwork, sources: Sources, random: Random) -> Fal
         return np.asarray(network(as_input(level[None, ..., :3].copy()))[0].numpy())
 
     network.eval()
-    scan = Scan(SCAN, score_cells, Suppression(Graph(graphs.suppression().SerializeToString())))
+    layout = SCAN.model_copy(update={"octave_bonus": 0, "crowd_windows": 0})  # those suit an SVM
+    scan = Scan(layout, score_cells, Suppression(Graph(graphs.suppression().SerializeToString())))
     found = []
     for index, source in enumerate(sources.scenes):
         # Another scale each round brings other mistakes.

@@ -1,5 +1,6 @@
 """The training photos in memory, sorted by what each is good for."""
 
+import math
 from random import Random
 
 import numpy as np
@@ -26,11 +27,16 @@ class Sources:
             for source in self.scenes
             for row in np.flatnonzero(boxes.sizes(source.photo.boxes) >= SMALLEST_FACE)
         ]
-        # A crowd's faces are alike, so it counts for less than as many separate photos.
-        self._odds = np.cumsum([len(s.photo.boxes) ** -0.35 for s, _ in self._faces]).tolist()
+        self._odds = np.cumsum([_odds(*face) for face in self._faces]).tolist()
 
     def scene_face(self, random: Random) -> SourceFace:
         return random.choices(self._faces, cum_weights=self._odds)[0]
+
+
+def _odds(source: Source, row: int) -> float:
+    """A crowd's faces are alike, so each counts for less. Narrow ones, in profile, are rare."""
+    width, height = boxes.extents(source.photo.boxes[row])
+    return math.pow(len(source.photo.boxes), -0.35) * (2.5 if width < 0.62 * height else 1)
 
 
 def _is_portrait(source: Source) -> bool:

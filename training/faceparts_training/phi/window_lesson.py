@@ -167,6 +167,8 @@ def _finish(crop: Pixels, random: Random) -> tuple[Pixels, Floats]:
     elif kind < 0.14:  # a face at the edge
         margins[random.randrange(4)] = int(side * random.uniform(0.1, 0.42))
     left, top, right, bottom = margins
+    if side > 32 and random.random() < 0.08:  # out of focus, behind the photo's subject
+        crop = np.asarray(cv2.GaussianBlur(crop, (0, 0), side * random.uniform(0.015, 0.045)))
     crop = spoil(crop, random, 1 if side > 32 else 0.5)[top : side - bottom, left : side - right]
     framed = cv2.copyMakeBorder(crop, top, bottom, left, right, cv2.BORDER_REPLICATE)
     window = cv2.resize(framed, (WINDOW.size, WINDOW.size), interpolation=cv2.INTER_NEAREST_EXACT)

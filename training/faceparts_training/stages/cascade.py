@@ -3,7 +3,7 @@
 A verdict is positive for a face, and lies between `REJECTED` and `ACCEPTED`.
 """
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -17,7 +17,7 @@ from faceparts_training.graphs import Builder, converter
 from faceparts_training.stages import eigenfaces
 from faceparts_training.stages.eigenfaces import Eigenfaces, write_eigenfaces
 from faceparts_training.stages.kernels import KernelExpansion, write_expansion
-from faceparts_training.stages.linear import bootstrap
+from faceparts_training.stages.linear import bootstrap, linear_svm, write_linear
 from faceparts_training.stages.pose import write_pca
 
 ACCEPTED, REJECTED = 2.0, -3.0  # the SVM's own verdicts stay within ±ACCEPTED
@@ -75,9 +75,15 @@ class ViewDetector(BaseEstimator):
         return np.where(confidences < self.t_r_, REJECTED, verdicts)
 
     def _svm_verdicts(self, x: Floats) -> Floats:
-        return self.svm_.predict(self.pca_.transform(x)).clip(-ACCEPTED, ACCEPTED)
+        return self._outputs(self.svm_, x).clip(-ACCEPTED, ACCEPTED)
 
-    def _fit_svm(self, x: Floats, is_face: Flags) -> KernelExpansion:
+    def write_svm(self, g: Builder, x: str) -> str:
+        return write_expansion(self.svm_, g, write_pca(self.pca_, g, x))
+
+    def _outputs(self, svm: Any, x: Floats) -> Floats:
+        return np.asarray(svm.predict(self.pca_.transform(x)))
+
+    def _fit_svm(self, x: Floats, is_face: Flags) -> Any:
         svc = SVC(C=self.c, gamma=self.gamma / float(self.pca_.explained_variance_.sum()))
         x = self.pca_.transform(x)
         return bootstrap(
@@ -94,15 +100,35 @@ class ViewDetector(BaseEstimator):
         sample = np.zeros(len(x), bool)
         sample[order[:: max(len(x) // PILOT, 2)]] = sample[order[-1]] = True
         svm = self._fit_svm(x[sample], is_face[sample])
-        accepted, truth = svm.predict(self.pca_.transform(x[~sample])) > 0, is_face[~sample]
+        accepted, truth = self._outputs(svm, x[~sample]) > 0, is_face[~sample]
         return np.array([(truth & ~accepted).mean(), (accepted & ~truth).mean()])
+
+
+class LinearViewDetector(ViewDetector):
+    """For a learned Φ, whose faintest directions tell as much as its strongest.
+
+    A Gaussian kernel hardly sees those, and ranks windows worse than this plane does.
+    """
+
+    def write_svm(self, g: Builder, x: str) -> str:
+        return write_linear(g, x, self.svm_)
+
+    def _outputs(self, svm: Any, x: Floats) -> Floats:
+        return np.asarray(svm.decision_function(x))
+
+    def _fit_svm(self, x: Floats, is_face: Flags) -> Any:
+        return bootstrap(
+            lambda rows: linear_svm(x[rows], is_face[rows], self.c),
+            lambda svm: self._outputs(svm, x),
+            is_face,
+            batch=20_000,
+        )
 
 
 @converter(ViewDetector)
 def write_view(view: ViewDetector, g: Builder, x: str) -> str:
     def svm_verdicts(rows: str) -> str:
-        outputs = write_expansion(view.svm_, g, write_pca(view.pca_, g, rows))
-        return g.Clip(outputs, -ACCEPTED, ACCEPTED)
+        return g.Clip(view.write_svm(g, rows), -ACCEPTED, ACCEPTED)
 
     if view.method == "svm":
         return svm_verdicts(x)
