@@ -26,7 +26,8 @@ METHOD_PANELS = {
 def grown_components(material: Material) -> Figure:
     """Heisele's Figure 6 and Table 1, under a few of the faces that they were grown on."""
     figure = Figure((10, 4.8), layout="constrained")
-    strip, grid = map(figure.add_subfigure, figure.add_gridspec(2, height_ratios=(1, 4.6)))
+    rows = figure.add_gridspec(2, height_ratios=(1, 4.6))
+    strip, grid = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
     samples, axes = material.rendered.windows, strip.subplots()
     axes.imshow(np.hstack(list(samples[:: len(samples) // 13 + 1])), "gray", vmin=0, vmax=255)
     axes.set_axis_off()
