@@ -10,7 +10,6 @@ from faceparts.runtime import Graph
 from faceparts_training import exports
 from faceparts_training.stages import eigenfaces
 from faceparts_training.stages.cascade import (
-    ACCEPTED,
     REJECTED,
     Cascade,
     LinearViewDetector,
@@ -105,7 +104,7 @@ def test_cascade(random, kind, method, mirror):
     assert_agrees(cascade, rows)
     if method == "combined":
         verdicts = cascade.predict(rows)
-        assert {ACCEPTED, REJECTED} < set(verdicts)
+        assert {cascade.views_[0].accepted_, REJECTED} < set(verdicts)
 
 
 def test_components(random):

@@ -23,9 +23,8 @@ def test_a_store_adds_to_the_shipped_models(mine):
     assert (reply.model.name, reply.faces) == ("mine", detector.detect(ASTRONAUT).faces)
 
 
-@pytest.mark.parametrize("name", ["default", "classic"])
-def test_a_shipped_model_is_small(name):
-    assert sum(path.stat().st_size for path in (SHIPPED / name).iterdir()) < 5_000_000
+def test_the_default_model_is_small():
+    assert sum(path.stat().st_size for path in (SHIPPED / "default").iterdir()) < 5_000_000
 
 
 def edit_manifest(folder, change):

@@ -47,7 +47,7 @@ class Settings:
     scan: ScanLayout
     window: WindowLayout
     components: dict[ComponentName, tuple[float, float, float, float]]
-    false_windows: float = 60  # a megapixel: what the scan may pass on to the later stages
+    false_windows: float = 50  # a megapixel: what the scan may pass on to the later stages
     scan_overlap: float = 0.4
     merge_overlap: float = 0.3
     copies: int = 4  # of each photo, varied

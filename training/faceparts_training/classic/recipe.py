@@ -17,7 +17,7 @@ from faceparts_training.stages.visibility import Visibility
 
 POSE = PoseEstimator(dimensions=64, gamma=1, c=40, epsilon=5, most_vectors=1200)
 DETECTOR = PatchDetector(
-    eigenfaces=12, dimensions=96, gamma=2, c=2, caution=0.18, most_vectors=None
+    eigenfaces=12, dimensions=96, gamma=2, c=2, caution=0.09, most_vectors=None
 )
 
 

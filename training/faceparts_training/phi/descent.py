@@ -44,6 +44,8 @@ class Descent(Generic[Network]):
             self.network.load_state_dict(torch.load(start / checkpoint.name)["network"])
 
     def run(self, loss: Callable[[Network, Random], Tensor], until: int) -> None:
+        if self.step >= until:
+            return
         name, recent = self.checkpoint.stem, 0.0
         with tqdm(desc=name, initial=self.step, total=self.steps, mininterval=10) as progress:
             while self.step < until:

@@ -63,6 +63,8 @@ class ViewDetector(BaseEstimator):
         self.t_r_, self.t_a_ = sorted([self.t_r_, self.t_a_])
         band = _or_all((self.t_r_ <= confidences) & (confidences <= self.t_a_), is_face)
         self.svm_ = self._fit_svm(x[band], is_face[band])
+        # An acceptance is worth what the SVM would have said of such windows, and no more.
+        self.accepted_ = max(float(np.median(self._svm_verdicts(x[confidences >= self.t_a_]))), 0.5)
         return self
 
     def predict(self, x: Floats) -> Floats:
@@ -71,7 +73,7 @@ class ViewDetector(BaseEstimator):
         confidences = self.eigenfaces_.predict(x)
         if self.method == "eigen":
             return ((confidences - self.t_o_) / self.spread_).clip(REJECTED, ACCEPTED)
-        verdicts = np.where(confidences > self.t_a_, ACCEPTED, self._svm_verdicts(x))
+        verdicts = np.where(confidences > self.t_a_, self.accepted_, self._svm_verdicts(x))
         return np.where(confidences < self.t_r_, REJECTED, verdicts)
 
     def _svm_verdicts(self, x: Floats) -> Floats:
@@ -137,7 +139,7 @@ def write_view(view: ViewDetector, g: Builder, x: str) -> str:
         return g.Clip(g.Div(g.Sub(confidences, view.t_o_), view.spread_), REJECTED, ACCEPTED)
     rejected, accepted = g.Less(confidences, view.t_r_), g.Greater(confidences, view.t_a_)
     band = _rows(g, g.Not(g.Or(rejected, accepted)))
-    settled = g.Where(accepted, ACCEPTED, REJECTED)
+    settled = g.Where(accepted, view.accepted_, REJECTED)
     return g.ScatterND(settled, band, svm_verdicts(g.GatherND(x, band)))
 
 
