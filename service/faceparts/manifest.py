@@ -23,6 +23,7 @@ class Thresholds(BaseModel, frozen=True):
     scan_overlap: float  # of two windows that overlap by more, the weaker is not examined
     cascade: dict[Method, float]  # a window with a lower verdict is settled: it is no face
     merge_overlap: float  # two boxes that overlap by more are one face
+    doubt: tuple[float, float] = (0, 0)  # a face that scores between these gets a second look
 
     @field_validator("cascade")
     @classmethod

@@ -57,8 +57,9 @@ class Search:
             return np.empty((0, 4), np.float32)
         given = boxes.from_xywh(np.array(self.query.box))
         for row in np.flatnonzero(boxes.areas(boxes.clip(given, self.width, self.height)) <= 0):
+            numbers = ",".join(f"{number:g}" for number in self.query.box[row])
             raise BadQuery(
-                f"The box {','.join(f'{n:g}' for n in self.query.box[row])} lies outside the image. "
+                f"The box {numbers} lies outside the image. "
                 f"Give x,y,width,height within its {self.width}×{self.height} pixels."
             )
         return given

@@ -15,6 +15,7 @@ from faceparts.query import Method
 
 BATCH = 128  # windows a call: a crowd's memory stays bounded, and within the cache
 SIZE_TOLERANCE = 0.7  # a box may be this much under `min_face`, since no box is exact
+SECOND_SAY = 0.35  # in the score: the first look had the scan's word too
 FULL_DETAIL = 40  # pixels: a larger face is no surer than one of this size
 
 
@@ -31,7 +32,7 @@ class Stages:
         """The faces in the whole image, best first."""
         limits = self.model.manifest.thresholds
         windows, scores = self.model.scan(self.pyramid, min_face, limits.scan, limits.scan_overlap)
-        faces = self.examine(windows, scores)
+        faces = self.reconsidered(self.examine(windows, scores))
         large_enough = boxes.sizes(faces.boxes) >= SIZE_TOLERANCE * min_face
         return self.merged(faces[large_enough & (faces.scores >= threshold)])
 
@@ -53,6 +54,19 @@ class Stages:
     def merged(self, faces: Faces) -> Faces:
         overlap = self.model.manifest.thresholds.merge_overlap
         return faces[self.model.suppress(faces.boxes, faces.odds, overlap)]
+
+    def reconsidered(self, faces: Faces) -> Faces:
+        """A false face seldom survives a second look, at the refined box, and a true one gains."""
+        (least, most), scores = self.model.manifest.thresholds.doubt, faces.scores
+        if not ((least < scores) & (scores < most)).any():
+            return faces
+        faces = self.merged(faces)
+        doubtful = (least < faces.scores) & (faces.scores < most)
+        first = faces[doubtful]
+        second = self.examine(first.boxes)
+        second.odds = first.odds + SECOND_SAY * (second.odds - first.odds)
+        second.boxes = (first.boxes + second.boxes) / 2
+        return Faces.joined([faces[~doubtful], second])
 
     def _examine(self, windows: Floats, scan_scores: Floats | None, poses: Floats | None) -> Faces:
         model, layout, scale = self.model, self.model.manifest.window, float(self.pyramid.scales[0])

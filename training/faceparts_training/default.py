@@ -48,7 +48,10 @@ SETTINGS = Settings(
     scan=SCAN,
     window=WINDOW,
     components={name: _component_box(name) for name in COMPONENTS},
-    merge_overlap=0.35,
+    false_windows=85,
+    scan_overlap=0.55,
+    merge_overlap=0.42,
+    doubt=(0.04, 0.95),
     merge=Merge(by_size=True),
 )
 

@@ -50,10 +50,13 @@ class Settings:
     false_windows: float = 50  # a megapixel: what the scan may pass on to the later stages
     scan_overlap: float = 0.4
     merge_overlap: float = 0.3
+    doubt: tuple[float, float] = (0, 0)
     copies: int = 4  # of each photo, varied
     seed: int = 0
     pose: PoseEstimator = field(default_factory=PoseEstimator)
-    detector: ViewDetector = field(default_factory=lambda: LinearViewDetector(c=0.01, caution=0.01))
+    detector: ViewDetector = field(
+        default_factory=lambda: LinearViewDetector(c=0.002, caution=0.01)
+    )
     refinement: Refinement = field(default_factory=Refinement)
     visibility: Visibility = field(default_factory=Visibility)
     merge: Merge = field(default_factory=Merge)
@@ -92,6 +95,7 @@ class Fitting:
             scan_overlap=self.settings.scan_overlap,
             cascade={m: self.draft.note(f"cascade_{m}", "threshold") for m in METHODS},
             merge_overlap=self.settings.merge_overlap,
+            doubt=self.settings.doubt,
         )
         entries = {
             k: getattr(self.settings, k) for k in ("description", "scan", "window", "components")

@@ -88,7 +88,8 @@ class Scene:
                 unknown = overlaps.max(axis=1) <= limits.scan_overlap
                 windows, scores = windows[unknown], scores[unknown]
             if len(windows):
-                found += self._sightings(stages.examine(windows, scores), quarters, True)
+                faces = stages.reconsidered(stages.examine(windows, scores))
+                found += self._sightings(faces, quarters, True)
         return [sighting for sighting in found if sighting]
 
     def merged(self, sightings: list[Sighting], known: Floats) -> list[Sighting]:

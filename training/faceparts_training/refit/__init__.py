@@ -141,6 +141,7 @@ class Recipe:
             components=base.components,
             scan_overlap=base.thresholds.scan_overlap,
             merge_overlap=base.thresholds.merge_overlap,
+            doubt=base.thresholds.doubt,
             copies=copies,
             seed=self.seed,
         )
