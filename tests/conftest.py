@@ -1,9 +1,14 @@
+import signal
+
 import httpx
 import pytest
 from hypothesis import settings
 
 import faceparts
 from support import serving
+
+# A background job ignores Ctrl-C, and the programs that the tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

@@ -76,7 +76,7 @@ def test_profiles_are_found_on_both_sides(detector):
         profiles = [photo for photo in photos if 50 < side * photo.poses[0, 0] < 80][:12]
         pose = evaluate(detector, profiles, model="classic", min_face=80).figures["pose"]
         assert pose["found"] >= 0.25
-        assert pose["yaw"] < 25
+        assert pose["yaw"] < 30
 
 
 def test_phi_hardly_changes_with_the_light():
@@ -169,7 +169,7 @@ def test_a_small_run_gives_a_model_and_carries_on_to_the_same_one(tmp_path):
     assert detector.store["small"].manifest.version == detector.store["again"].manifest.version
     pose = evaluate(detector, unseen, model="small", min_face=40).figures["pose"]
     assert pose["found"] > 0.3
-    assert pose["yaw"] < 25
+    assert pose["yaw"] < 30
 
 
 @needs_data

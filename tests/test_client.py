@@ -23,7 +23,7 @@ import faceparts.replies
 import faceparts_client as sdk
 from faceparts_client import uploads
 from samples import FRAMES, write_clip
-from support import ASTRONAUT, COFFEE, HOPPER
+from support import ASTRONAUT, COFFEE, HOPPER, ROOT
 
 NO_FACES = {
     "image": {"width": 1, "height": 1},
@@ -408,4 +408,5 @@ sys.modules.update(dict.fromkeys(["numpy", "onnxruntime", "PIL", "faceparts"]))
 from faceparts_client import Client
 print(Client({server.url!r}).detect({str(HOPPER)!r}).image.height)
 """
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "600\n"
+    output = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT / "client")
+    assert output == b"600\n"

@@ -53,6 +53,7 @@ SETTINGS = Settings(
     merge_overlap=0.42,
     doubt=(0.04, 0.95),
     merge=Merge(by_size=True),
+    large_face_weight=4,
 )
 
 
@@ -69,7 +70,7 @@ class Recipe:
         draft = Draft(work / "draft")
         if draft.lacks("window"):
             self._learn_phi(share(photos, Share.FEATURES), work, draft)
-        settings = replace(SETTINGS, seed=self.seed, large_face_weight=4)
+        settings = replace(SETTINGS, seed=self.seed)
         fitting = Fitting(
             draft, settings, share(photos, Share.STAGES), share(photos, Share.CALIBRATION)
         )

@@ -142,6 +142,7 @@ class Recipe:
             scan_overlap=base.thresholds.scan_overlap,
             merge_overlap=base.thresholds.merge_overlap,
             doubt=base.thresholds.doubt,
+            large_face_weight=1,
             copies=copies,
             seed=self.seed,
         )
