@@ -164,7 +164,7 @@ def test_what_is_not_http_gets_a_problem(server):
 
 
 def test_pipelined_requests_are_all_answered(server):
-    last = b"GET /healthz HTTP/1.1\r\nConnection: close\r\n\r\n"
+    last = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n"
     with connected(server, (head(len(PHOTO)) + PHOTO) * 2 + last) as connection:
         assert connection.makefile("rb").read().count(b"HTTP/1.1 200 OK") == 3
 

@@ -63,7 +63,9 @@ def test_health_checks_and_pages_need_none(stranger, path):
 
 
 def test_an_open_path_leads_to_no_guarded_one(guarded):
-    with connected(guarded, b"GET /static/../metrics HTTP/1.1\r\n\r\n") as connection:
+    with connected(
+        guarded, b"GET /static/../metrics HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    ) as connection:
         problem(read_reply(connection), 404)
 
 
