@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from faceparts import Detector, detector, images, pyramid, search
+from faceparts import Detector, images, job, pyramid, search
 
 spent, windows = Counter(), Counter()
 
@@ -35,7 +35,7 @@ def instrument(model):
     model.refinement = timed("6 merge", model.refinement)
     model.suppress = timed("6 merge", model.suppress)
     model.visibility = timed("component scores", model.visibility)
-    detector.describe = timed("reply", detector.describe)
+    job.describe = timed("reply", job.describe)
 
 
 def main():

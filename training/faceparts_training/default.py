@@ -48,10 +48,11 @@ SETTINGS = Settings(
     scan=SCAN,
     window=WINDOW,
     components={name: _component_box(name) for name in COMPONENTS},
-    false_windows=85,
+    false_windows=33,
+    fitting_reach=0.2,
     scan_overlap=0.55,
     merge_overlap=0.42,
-    doubt=(0.04, 0.95),
+    doubt=(0.25, 0.9),
     merge=Merge(by_size=True),
     large_face_weight=4,
 )

@@ -48,6 +48,7 @@ class Settings:
     window: WindowLayout
     components: dict[ComponentName, tuple[float, float, float, float]]
     false_windows: float = 50  # a megapixel: what the scan may pass on to the later stages
+    fitting_reach: float = 0  # under that threshold: the stages learn from more than they will see
     scan_overlap: float = 0.4
     merge_overlap: float = 0.3
     doubt: tuple[float, float] = (0, 0)
@@ -112,7 +113,8 @@ class Fitting:
 
     def _collect(self, photos: Sequence[Photo], copies: int) -> Examples:
         varied = variants(photos, copies, self.settings.seed, "windows")
-        limits = self.draft.note("scan", "threshold"), self.settings.scan_overlap
+        threshold = self.draft.note("scan", "threshold") - self.settings.fitting_reach
+        limits = threshold, self.settings.scan_overlap
         return collect(
             varied, self._scan(), *limits, self.draft.graph("window"), self.settings.window
         )

@@ -9,8 +9,8 @@ SCAN = ScanLayout(
     stride=8,
     first_centre=2,
     unit=16,
-    octave_bonus=0.14,
-    crowd_windows=6,
+    octave_bonus=0.16,
+    crowd_windows=10,
 )
 WINDOW = WindowLayout(size=56, context=1.45, least_side=26)
 MAP_CELLS = 7  # a side of the components' map

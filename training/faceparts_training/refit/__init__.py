@@ -143,6 +143,7 @@ class Recipe:
             merge_overlap=base.thresholds.merge_overlap,
             doubt=base.thresholds.doubt,
             large_face_weight=1,
+            fitting_reach=0,
             copies=copies,
             seed=self.seed,
         )
