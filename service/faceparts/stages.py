@@ -32,7 +32,7 @@ class Stages:
         """The faces in the whole image, best first."""
         limits = self.model.manifest.thresholds
         windows, scores = self.model.scan(self.pyramid, min_face, limits.scan, limits.scan_overlap)
-        faces = self.reconsidered(self.examine(windows, scores))
+        faces = self.reconsidered(self.examine(windows, scores), limits.doubt)
         large_enough = boxes.sizes(faces.boxes) >= SIZE_TOLERANCE * min_face
         return self.merged(faces[large_enough & (faces.scores >= threshold)])
 
@@ -55,9 +55,9 @@ class Stages:
         overlap = self.model.manifest.thresholds.merge_overlap
         return faces[self.model.suppress(faces.boxes, faces.odds, overlap)]
 
-    def reconsidered(self, faces: Faces) -> Faces:
+    def reconsidered(self, faces: Faces, doubt: tuple[float, float]) -> Faces:
         """A false face seldom survives a second look, at the refined box, and a true one gains."""
-        (least, most), scores = self.model.manifest.thresholds.doubt, faces.scores
+        (least, most), scores = doubt, faces.scores
         if not ((least < scores) & (scores < most)).any():
             return faces
         faces = self.merged(faces)

@@ -16,6 +16,8 @@ from faceparts.video.levels import cropped, turned_back
 
 LOOK_SIZE = 16  # pixels a side of the patch by which faces are told apart
 LOOK_CONTEXT = 1.2  # its side over the face's size, to take in some hair
+# Frame after frame gives a false face many chances, so one that appears mid-shot is doubted more.
+NEWCOMER_DOUBT = 0.2, 0.999
 ON_TARGET = 0.6  # a window that overlaps its refined box by less is examined again, there
 LEAST_INSIDE = 0.25  # the share of a box that must lie in the frame
 REGION_SHARE = 1 / 12  # of a whole search's pixels, for a region
@@ -77,9 +79,10 @@ class Scene:
                 sightings[row] = sighting
         return sightings
 
-    def search(self, regions: Sequence[Region], known: Floats) -> list[Sighting]:
+    def search(self, regions: Sequence[Region], known: Floats, cut: bool) -> list[Sighting]:
         """The faces in the regions, other than the `known` ones. Some may be there twice."""
         limits, found = self._model.manifest.thresholds, []
+        doubt = limits.doubt if cut else NEWCOMER_DOUBT
         for quarters, stages in enumerate(self._stages):
             scans = [self._scan(region, quarters) for region in regions]
             windows, scores = (np.concatenate(parts) for parts in zip(*scans, strict=True))
@@ -88,7 +91,7 @@ class Scene:
                 unknown = overlaps.max(axis=1) <= limits.scan_overlap
                 windows, scores = windows[unknown], scores[unknown]
             if len(windows):
-                faces = stages.reconsidered(stages.examine(windows, scores))
+                faces = stages.reconsidered(stages.examine(windows, scores), doubt)
                 found += self._sightings(faces, quarters, True)
         return [sighting for sighting in found if sighting]
 

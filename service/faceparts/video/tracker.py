@@ -36,6 +36,7 @@ LIVE_STEP = 1 / 25  # live frames that come faster were queued, not filmed so
 
 NEW, FOLLOWED = 0.5, 0.2  # the scores to start a track and to go on with one, at the most
 CLEAR_MARGIN = 2.2  # log-odds above the first of these, for a face beyond doubt: 0.9 above 0.5
+NEWCOMER_MARGIN = 3.9  # the same for a face that appears in mid-shot: 0.98
 LEAST = 0.02  # however low the threshold: a window on anything at all would be followed for ever
 
 NO_FACES = Faces.none()
@@ -108,7 +109,8 @@ class Tracker:
         followed = [track for track in self._tracks if track not in lost]
         if regions := self._schedule.regions(scene, self._cues, cut, followed, lost):
             sure = [sighting.box for sighting in sightings if sighting.odds >= self._sure_odds]
-            sightings += scene.search(regions, np.array(sure + [track.box for track in resting]))
+            known = np.array(sure + [track.box for track in resting])
+            sightings += scene.search(regions, known, cut)
         sightings = scene.merged(sightings, np.array([track.box for track in resting]))
         sightings = self._without_surrounding(sightings)
         self._tracks = resting + self._corrected(restless, sightings)
@@ -200,7 +202,8 @@ class Tracker:
         """A thousand frames give a false face a thousand chances, so a doubtful one must last."""
         credible = []
         for track in self._tracks:
-            track.proven |= track.odds >= self._sure_odds
+            margin = CLEAR_MARGIN if track.id or cut else NEWCOMER_MARGIN
+            track.proven |= track.odds >= self._new_odds + margin
             if track.hidden or 0.5 + 0.5 * math.tanh(track.odds / 2) < self._query.threshold:
                 track.plausible_since = None
                 continue
