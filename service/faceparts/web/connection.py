@@ -28,7 +28,8 @@ class Connection(HttpToolsProtocol):
         self._deadline.cancel()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
+        data = bytes(data)
         if self.cycle is None or self.cycle.response_complete:
             data = OFFER_OF_HTTP2.sub(rb"\1", data)
         self._unparsed += len(data)
