@@ -67,11 +67,15 @@ def post_when_free(server, video):
 
 @contextmanager
 def streaming(server, video):
+    """Waits for a place, which an earlier request gives up only just after its reply."""
     assert post_when_free(server, CLIP).status_code == 200
-    with httpx.stream(
-        "POST", f"{server.url}/track", content=video, headers=KEY, timeout=60
-    ) as reply:
-        yield reply.iter_lines()
+    deadline, url = time.monotonic() + 60, f"{server.url}/track"
+    while True:
+        with httpx.stream("POST", url, content=video, headers=KEY, timeout=60) as reply:
+            if reply.status_code != 503 or time.monotonic() > deadline:
+                yield reply.iter_lines()
+                return
+        time.sleep(0.1)
 
 
 def test_a_body_and_a_form_give_the_lines_that_the_library_gives(http, detector):
