@@ -28,7 +28,7 @@ class Job:
                 "Send them in several calls."
             )
         self._reduction = search.reduction
-        self._turns = 4 if search.query.orientation == "any" else 1
+        self._turns = search.turns
         windows = 2 * boxes * search.model.manifest.window.size**2
         self.pixels = picture.pixels() + self._turns * (windows or self._scanned(limits))
         self.memory = WORKSPACE + max(picture.memory(self._reduction), self._pyramid_memory())

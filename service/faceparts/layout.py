@@ -21,6 +21,10 @@ class ScanLayout(BaseModel, frozen=True):
     # Small faces come in crowds: each sure one lets this many windows pass under the threshold.
     crowd_windows: int = 0
 
+    def first_level(self, scales: Floats, min_face: float) -> int:
+        """The coarsest level on which the scan can still find `min_face`."""
+        return max(int((scales * min_face >= self.smallest_face).sum()) - 1, 0)
+
     def cell_centres(self, columns_rows: Floats) -> Floats:
         return columns_rows * self.stride + self.first_centre
 

@@ -68,8 +68,7 @@ class Scan:
         return faces[:count], scores[:count]
 
     def levels(self, pyramid: Pyramid, min_face: float) -> list[tuple[Pixels, float]]:
-        """From the coarsest level on which the scan can still find `min_face`."""
-        first = max(int((pyramid.scales * min_face >= self.layout.smallest_face).sum()) - 1, 0)
+        first = self.layout.first_level(pyramid.scales, min_face)
         levels = zip(pyramid.levels[first:], pyramid.scales[first:].tolist(), strict=True)
         return [pair for pair in levels if min(pair[0].shape[:2]) >= self.layout.smallest_side]
 

@@ -40,6 +40,11 @@ class Search:
         )
 
     @property
+    def turns(self) -> int:
+        """How many ways up the image is looked at."""
+        return 4 if self.query.orientation == "any" else 1
+
+    @property
     def reduction(self) -> int:
         """The power of two by which the image may be shrunk without losing what was asked for."""
         smallest_face = self.model.manifest.scan.smallest_face
@@ -66,7 +71,7 @@ class Search:
 
     def run(self, image: Image.Image) -> Faces:
         """The faces in `image`: upright RGB, shrunk by `reduction`."""
-        turns = range(4 if self.query.orientation == "any" else 1)
+        turns = range(self.turns)
         if len(given := self.given_boxes):
             looks = Faces.joined([self._look_at(given, image, quarters) for quarters in turns])
             best = looks.odds.reshape(len(turns), -1).argmax(axis=0) * len(given)

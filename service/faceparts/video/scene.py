@@ -49,7 +49,7 @@ class Scene:
         self._model, self._size = search.model, (search.width, search.height)
         self._stages = [
             Stages(self._model, turned_back(pyramid, quarters), search.query.method)
-            for quarters in range(4 if search.query.orientation == "any" else 1)
+            for quarters in range(search.turns)
         ]
 
     @property
@@ -59,11 +59,11 @@ class Scene:
     def affordable(self, box: Floats) -> Region:
         """The region at the finest level that costs only a small part of a whole search."""
         box, scales = boxes.clip(box, *self._size), self._pyramid.scales
-        smallest = self._model.manifest.scan.smallest_face
-        finest = max(int(np.count_nonzero(scales * self._search.min_face >= smallest)) - 1, 0)
+        layout = self._model.manifest.scan
+        finest = layout.first_level(scales, self._search.min_face)
         allowed = max(REGION_SHARE * math.prod(self._size) * scales[finest] ** 2, LEAST_REGION)
         level = np.count_nonzero(boxes.areas(box) * scales[:-1] ** 2 > allowed)
-        return Region(box, 1.001 * smallest / scales[level] if level > finest else 0)
+        return Region(box, 1.001 * layout.smallest_face / scales[level] if level > finest else 0)
 
     def examine(
         self, windows: Floats, quarters: int, poses: Floats | None
