@@ -88,6 +88,16 @@ def test_a_tiny_png_of_as_many_pixels_is_refused(mode):
         prepared(png_claiming(*PHONE, mode))
 
 
+@pytest.mark.parametrize("disposal", range(4))
+def test_a_huge_gif_is_refused_before_any_canvas_is_made(disposal):
+    data = saved("GIF", "P", disposal=disposal, transparency=0)
+    data = data.replace(struct.pack("<HH", 64, 64), struct.pack("<HH", *PHONE))
+    images = Image.core.get_stats()["new_count"]
+    with pytest.raises(TooLarge, match="max_decoded_bytes"):
+        prepared(data)
+    assert Image.core.get_stats()["new_count"] == images
+
+
 def test_a_progressive_jpeg_is_judged_by_its_coefficients():
     halved, full = (jpeg_claiming(*PHONE, progressive=True, subsampling=s) for s in (2, 0))
     assert prepared(halved).memory > 3 * PHONE[0] * PHONE[1]

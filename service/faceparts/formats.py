@@ -8,15 +8,24 @@ from itertools import islice
 import pillow_heif
 from PIL import Image, UnidentifiedImageError
 from PIL.ExifTags import Base as Tag
+from PIL.GifImagePlugin import GifImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 
 from faceparts.errors import BadImage, FacepartsError, TooLarge, UnsupportedFormat
 from faceparts.limits import MEBIBYTE, Limits
 
+
+class _StillGif(GifImageFile):
+    """To get ready for a second frame, Pillow would fill a canvas before any limit is checked."""
+
+    disposal_method = property(lambda _: 0, lambda *_: None)  # type: ignore[assignment]
+
+
+Image.register_open("STILL_GIF", _StillGif)
 pillow_heif.register_heif_opener()
 
-FORMATS = "JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF"  # JPEG covers MPO
+FORMATS = "JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "STILL_GIF"  # JPEG covers MPO
 DECODER_BYTES = {"WEBP": 12, "AVIF": 10, "HEIF": 6}  # a pixel: planes, canvases and copies
 MOST_PIECES = 400_000  # Pillow steps through a file's chunks, strips and padding in Python
 MOST_SCANS = 100  # one of a few bytes costs a pass over a whole JPEG; encoders write about 10
