@@ -5,15 +5,19 @@ from PIL import Image
 from faceparts import Detector
 from faceparts.anatomy import COMPONENTS
 from faceparts.pyramid import Pyramid
+from faceparts.query import METHODS
 from faceparts.runtime import Graph
 from faceparts_training import coco, exports
 from faceparts_training.classic import Recipe, Sizes, grey, growing, views
 from faceparts_training.classic.components import GrownComponents, components_graph
+from faceparts_training.classic.edges import with_edges
 from faceparts_training.classic.heads import Heads
 from faceparts_training.classic.rendering import Light, Studio, project
 from faceparts_training.classic.scan import OUTSHONE, Templates, cells_graph
 from faceparts_training.errors import TooLittleData
 from faceparts_training.evaluation import evaluate
+from faceparts_training.graphs import Builder
+from faceparts_training.stages.cascade import write_view
 from faceparts_training.stages.pose import PoseEstimator
 from small_data import copy_some
 from support import COFFEE, DATA, HOPPER, needs_data, overlap
@@ -43,7 +47,7 @@ def heads():
     return Heads(DATA / "heads")
 
 
-@pytest.mark.parametrize("method", ["combined", "eigen", "svm"])
+@pytest.mark.parametrize("method", METHODS)
 def test_each_method_puts_the_face_first(detector, hopper_box, method):
     reply = detector.detect(HOPPER, model="classic", method=method, min_face=40, threshold=0)
     assert overlap(reply.faces[0].box, hopper_box) > 0.5
@@ -84,6 +88,25 @@ def test_phi_hardly_changes_with_the_light():
     bright, dim = grey.vectors(window)[0], grey.vectors(window // 2 + 20)[0]
     assert np.corrcoef(bright, dim)[0, 1] > 0.98
     assert np.allclose(grey.vectors(window[..., ::-1].copy())[0], bright[grey.MIRROR], atol=0.01)
+
+
+def test_an_edge_is_as_strong_whichever_side_is_the_lighter():
+    upright = np.tile(np.sign(np.arange(20, dtype="f") - 9.5), (20, 1))
+    edges = with_edges(np.reshape([upright, -upright, upright.T], (3, 400)))[:, 400:]
+    assert np.allclose(edges[0], edges[1], atol=1e-4)
+    assert edges.reshape(3, 4, 100).max(axis=2).argmax(axis=1).tolist() == [0, 0, 2]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_patch_detector_is_exported_exactly(random, method):
+    is_face = np.arange(300) % 2 == 0
+    faces = np.outer(is_face, random.normal(0, 0.15, 400))
+    x, fresh = (random.normal(size=(2, 300, 400)) + faces).astype("f")
+    detector = views.PatchDetector(method, eigenfaces=4, dimensions=20, gamma=2).fit(x, is_face)
+    g = Builder()
+    verdicts = grey.run(g.model(y=write_view(detector, g, g.input("x", [None, 400]))), fresh)[:, 0]
+    assert np.allclose(verdicts, detector.predict(fresh), atol=0.01)
+    assert verdicts[is_face].mean() > verdicts[~is_face].mean()
 
 
 def test_the_scan_of_a_mirror_image_is_the_mirrored_scan(random):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
-from sklearn.svm import SVC, SVR
+from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 
 from faceparts.query import METHODS
 from faceparts.runtime import Graph
@@ -17,7 +17,8 @@ from faceparts_training.stages.cascade import (
 )
 from faceparts_training.stages.components import ComponentSVMs
 from faceparts_training.stages.geometry import GeometrySVM
-from faceparts_training.stages.kernels import KernelExpansion
+from faceparts_training.stages.kernels import KernelExpansion, ReducedSVM
+from faceparts_training.stages.linear_cascade import LinearCascade
 from faceparts_training.stages.merge import Merge, Refinement
 from faceparts_training.stages.pose import PoseEstimator
 from faceparts_training.stages.scan import CellSVM
@@ -63,9 +64,28 @@ def test_a_kernel_expansion_is_the_svm_itself(random):
     assert np.corrcoef(exported(reduced, x)[:, 0], svc.decision_function(x))[0, 1] > 0.98
 
 
+def test_a_reduced_svm_on_every_example_is_the_whole_one(random):
+    x, is_face = two_classes(random, 8)
+    linear = LinearSVC(loss="hinge", intercept_scaling=3, tol=0.01, max_iter=10_000)
+    reduced, svc = ReducedSVM(linear, 0.1).fit(x, is_face), SVC(gamma=0.1).fit(x, is_face)
+    assert exported(reduced, x)[:, 0] == pytest.approx(svc.decision_function(x), abs=0.05)
+
+
+def test_a_reduced_svm_answers_each_column_from_the_same_few_vectors(random):
+    x, _ = two_classes(random, 3)
+    y = np.column_stack([np.sin(x[:, 0]), np.abs(x[:, 1])])
+    reduced = ReducedSVM(LinearSVR(epsilon=0.05, tol=0.01), 0.3, most_vectors=100).fit(x, y)
+    assert len(reduced.vectors_) == 100
+    assert np.abs(reduced.predict(x) - y).mean(axis=0).max() < 0.15
+    assert_agrees(reduced, x)
+
+
 def test_scan(random):
     x, is_face = two_classes(random, 16)
-    assert_agrees(CellSVM().fit(x, is_face, x[is_face, :4], WEIGHTS[is_face]), x)
+    cells, cued = CellSVM().fit(x, is_face, x[is_face, :4], WEIGHTS[is_face]), x[:, 0] > 1
+    assert_agrees(cells, x)
+    assert_agrees(cells.fit_cue(x, cued, WEIGHTS[cued]), x)
+    assert ((cells.predict(x)[:, 5] > 0) == cued).mean() > 0.9
 
 
 def test_pose(random):
@@ -81,6 +101,15 @@ def test_eigenfaces_are_a_gaussian_with_the_discarded_variances_averaged(random)
     gaussian = multivariate_normal(x.mean(axis=0), directions * variances @ directions.T)
     assert model.predict(x) == pytest.approx(gaussian.logpdf(x), abs=1e-3)
     assert_agrees(model, x)
+
+
+def test_eigenfaces_given_both_classes_are_the_ratio_of_their_densities(random):
+    x, is_face = two_classes(random, 10)
+    classes = x[is_face], x[~is_face]
+    faces, others = (eigenfaces.Eigenfaces(4).fit(own).predict(x) for own in classes)
+    ratio = eigenfaces.Eigenfaces(4).fit(*classes)
+    assert exported(ratio, x)[:, 0] == pytest.approx(faces - others, abs=1e-3)
+    assert_agrees(ratio, x)
 
 
 def test_lis_thresholds_leave_the_stated_errors():
@@ -105,6 +134,16 @@ def test_cascade(random, kind, method, mirror):
     if method == "combined":
         verdicts = cascade.predict(rows)
         assert {cascade.views_[0].accepted_, REJECTED} < set(verdicts)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_linear_cascade(random, method):
+    x, is_face = two_classes(random, 12)
+    rows = np.column_stack([x, random.integers(4, size=COUNT), x[:, 0]]).astype(np.float32)
+    detector = LinearViewDetector(method, eigenfaces=4, caution=0.3)
+    cascade = LinearCascade(detector).fit(rows, is_face)
+    rows[:, :-2] = two_classes(random, 12)[0]
+    assert_agrees(cascade, rows)
 
 
 def test_components(random):

@@ -18,8 +18,9 @@ from faceparts.runtime import Graph
 from faceparts.scan import Scan, Suppression
 from faceparts.stages import cascade_input
 from faceparts_training import exports
-from faceparts_training.classic import grey, views, windows
+from faceparts_training.classic import grey, pose, views, windows
 from faceparts_training.classic.components import GrownComponents, components_graph
+from faceparts_training.classic.edges import with_edges
 from faceparts_training.classic.material import Material
 from faceparts_training.classic.scan import SCAN, Templates, cells_graph
 from faceparts_training.classic.tiles import SheetScan, Tiles
@@ -101,9 +102,9 @@ class ClassicFitting(Fitting):
     def _fit_pose(self) -> None:
         rows = np.flatnonzero(np.isfinite(self.positives.poses[:, 0]))
         posed = self.positives[rows[: self.material.sizes.posed_faces]]
-        examples = views.with_mirror_images(posed.vectors, posed.poses)
-        estimator = clone(self.settings.pose).fit(*examples)
-        self.draft.put("pose", views.packed(views.pose_graph(estimator)))
+        vectors, poses = pose.with_mirror_images(posed.vectors, posed.poses)
+        estimator = clone(self.settings.pose).fit(with_edges(vectors), poses)
+        self.draft.put("pose", views.packed(pose.pose_graph(estimator)))
 
     def _fit_cascade(self, method: Method) -> None:
         detector, rows = clone(self.settings.detector).set_params(method=method), self._cascade_rows

@@ -58,14 +58,14 @@ def window_graph() -> onnx.ModelProto:
     g = Builder()
     grey = write_grey(g, g.input("windows", [None, SIDE, SIDE, 4], np.uint8))
     x = _write_patches(g, grey, resampling(PATCH), NEIGHBOURHOOD)
-    return g.model(vectors=_write_standardised(g, x), maps=g.Cast(grey, to=onnx.TensorProto.UINT8))
+    return g.model(vectors=write_standardised(g, x), maps=g.Cast(grey, to=onnx.TensorProto.UINT8))
 
 
 def vectors(windows: Pixels) -> Floats:
     """The `vectors` of `window_graph`, for windows that are grey already."""
     g = Builder()
     x = _write_patches(g, write_floats(g, "windows"), resampling(PATCH), NEIGHBOURHOOD)
-    return run(g.model(vectors=_write_standardised(g, x)), windows)
+    return run(g.model(vectors=write_standardised(g, x)), windows)
 
 
 def patches(
@@ -93,6 +93,6 @@ def _write_patches(g: Builder, grey: str, matrix: Floats, neighbourhood: int) ->
     return g.Flatten(write_normalised(g, small, neighbourhood))
 
 
-def _write_standardised(g: Builder, x: str) -> str:
+def write_standardised(g: Builder, x: str) -> str:
     """Without this, the eigenfaces would be surest of the blankest windows."""
     return g.LayerNormalization(x, np.ones(PATCH**2), epsilon=1e-3)

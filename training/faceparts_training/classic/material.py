@@ -35,7 +35,7 @@ class Sizes:
     growing_faces: int = 600  # against three times as many other windows
     scenes: int = 600  # in which the scan's false windows are sought
     calibration_scenes: int = 150
-    posed_faces: int = 6000  # each also mirrored
+    posed_faces: int = 13_000  # each also mirrored
 
 
 @dataclass(frozen=True)

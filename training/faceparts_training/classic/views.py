@@ -1,61 +1,59 @@
-"""Li's pose estimator and view detectors, as they must be fitted and kept when Φ is pixels."""
+"""Li's view detectors, as they must be fitted and kept when Φ is pixels."""
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 from sklearn.decomposition import PCA
-from sklearn.svm import SVC
+from sklearn.svm import LinearSVC
 
 from faceparts.arrays import Flags, Floats
 from faceparts_training import exports
 from faceparts_training.classic import grey
-from faceparts_training.classic.grey import MIRROR, PATCH
+from faceparts_training.classic.edges import with_edges, write_with_edges
 from faceparts_training.graphs import Builder
 from faceparts_training.stages.cascade import ViewDetector
-from faceparts_training.stages.kernels import KernelExpansion
+from faceparts_training.stages.eigenfaces import Eigenfaces
+from faceparts_training.stages.kernels import ReducedSVM
 from faceparts_training.stages.linear import bootstrap
-from faceparts_training.stages.pose import PoseEstimator
 
-MIRRORED_POSE = np.array([-1.0, 1, -1])
-MOST_FACES, NEGATIVES_A_ROUND = 3000, 1500  # a view: they bound its support vectors
-PILOT_ROWS = 40_000  # enough to measure the pilot's errors on
-LARGE = 5000  # weights
-
-
-def with_mirror_images(vectors: Floats, poses: Floats) -> tuple[Floats, Floats]:
-    return np.vstack([vectors, vectors[:, MIRROR]]), np.vstack([poses, poses * MIRRORED_POSE])
-
-
-def pose_graph(estimator: PoseEstimator) -> onnx.ModelProto:
-    """The mean of its answers for a patch and for the mirror image, whose errors differ."""
-    g = Builder()
-    x = g.input("vectors", [None, PATCH**2])
-    both = g.estimator(estimator, g.Concat(x, g.Gather(x, MIRROR, axis=1), axis=0))
-    signed = g.Mul(g.Reshape(both, [2, -1, 3]), np.array([[np.ones(3)], [MIRRORED_POSE]]))
-    return g.model(poses=g.ReduceMean(signed, [0], keepdims=0))
+NEGATIVES_A_ROUND = 5000
+SAMPLE = 40_000  # rows: enough for a density, or to measure the pilot's errors on
+LARGE = 10_000  # weights
 
 
 class PatchDetector(ViewDetector):
     """Its SVM works on the faces' principal components: those of all patches lose their detail."""
 
+    def _fit_eigenfaces(self, x: Floats, is_face: Flags) -> Eigenfaces:
+        """The band is set by the density of each class (§4.3), and `eigen` by the faces' (§4.1)."""
+        if self.method == "eigen":
+            return super()._fit_eigenfaces(x, is_face)
+        return Eigenfaces(self.eigenfaces).fit(x[is_face], x[np.flatnonzero(~is_face)[:SAMPLE]])
+
     def _pilot_errors(self, x: Floats, is_face: Flags) -> Floats:
         """r_fa is made far smaller still: a false acceptance would outrank most true faces."""
-        some = slice(None, None, len(x) // PILOT_ROWS + 1)
-        return super()._pilot_errors(x[some], is_face[some]) / [1, 30]
+        some = slice(None, None, len(x) // SAMPLE + 1)
+        return super()._pilot_errors(x[some], is_face[some]) / [1, 60]
 
-    def _fit_svm(self, x: Floats, is_face: Flags) -> KernelExpansion:
-        faces, others = x[is_face], x[~is_face]
+    def _fit_svm(self, x: Floats, is_face: Flags) -> ReducedSVM:
+        faces = with_edges(x[is_face])
         self.pca_ = PCA(min(self.dimensions, *faces.shape), random_state=0).fit(faces)
-        svc = SVC(C=self.c, gamma=self.gamma / float(self.pca_.explained_variance_.sum()))
-        x = np.vstack([self.pca_.transform(rows) for rows in (faces[:MOST_FACES], others)])
-        is_face = np.arange(len(x)) < len(x) - len(others)
+        gamma = self.gamma / float(self.pca_.explained_variance_.sum())
+        svc, x = LinearSVC(C=self.c, dual=True, tol=0.1, random_state=0), self._projected(x)
         return bootstrap(
-            lambda rows: KernelExpansion(svc, self.most_vectors).fit(x[rows], is_face[rows]),
+            lambda rows: ReducedSVM(svc, gamma, self.most_vectors).fit(x[rows], is_face[rows]),
             lambda svm: grey.run(exports.whole(svm, "x", "outputs"), x)[:, 0],
             is_face,
             batch=NEGATIVES_A_ROUND,
             rounds=2,
         )
+
+    def _projected(self, x: Floats) -> Floats:
+        g = Builder()
+        return grey.run(g.model(y=self._write_projected(g, g.input("x", [None, x.shape[1]]))), x)
+
+    def _write_projected(self, g: Builder, x: str) -> str:
+        return super()._write_projected(g, write_with_edges(g, x))
 
 
 def packed(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -66,8 +66,8 @@ def roc_curves(outputs: Outputs) -> Figure:
 def pose_errors(errors: Mapping[int, Mapping[str, float]]) -> Figure:
     figure = Figure((5.5, 3.5), layout="constrained")
     axes = figure.subplots()
-    for angle in "yaw", "tilt":
-        axes.semilogx(list(errors), [own[angle] for own in errors.values()], "o-", label=angle)
+    for curve in next(iter(errors.values())):
+        axes.semilogx(list(errors), [own[curve] for own in errors.values()], "o-", label=curve)
     axes.set_xticks(list(errors), map(str, errors))
     axes.minorticks_off()
     axes.set(xlabel="PCA dimensions", ylabel="Mean error, degrees", ylim=(0, None))

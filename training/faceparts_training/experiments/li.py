@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.base import clone
 from tqdm import tqdm
 
 from faceparts import boxes
@@ -16,12 +15,13 @@ from faceparts.pyramid import Pyramid
 from faceparts.query import METHODS
 from faceparts.stages import BATCH, cascade_input
 from faceparts_training.classic import grey
+from faceparts_training.classic.edges import with_edges
 from faceparts_training.classic.material import Material
-from faceparts_training.classic.recipe import POSE
 from faceparts_training.coco import LabelledPhoto
 from faceparts_training.evaluation import evaluate
 from faceparts_training.experiments.real import framed_faces
 from faceparts_training.photos import Photo
+from faceparts_training.stages.pose import PoseEstimator
 
 DIMENSIONS = 2, 5, 10, 20, 40, 80, 160
 POSE_RANGE = 90, 30  # of yaw and tilt
@@ -30,15 +30,22 @@ MIN_FACE, ON_FACE = 30, 0.5
 
 
 def pose_errors(material: Material, portraits: Sequence[Photo]) -> dict[int, dict[str, float]]:
-    """Mean absolute errors in degrees, by the number of PCA dimensions."""
+    """Mean absolute errors in degrees, by the number of PCA dimensions.
+
+    The regressors are the paper's, with all their support vectors.
+    """
     most = min(POSE_FACES, material.sizes.posed_faces)
     windows, poses = framed_faces(material.fitting_photos, material.heads, POSE_RANGE, most)
     test_windows, test_poses = framed_faces(portraits, material.heads, POSE_RANGE)
-    x, test, errors = grey.vectors(windows), grey.vectors(test_windows), {}
+    pixels = grey.vectors(windows), grey.vectors(test_windows)
+    inputs = {"": pixels, " with edges": tuple(map(with_edges, pixels))}
+    errors: dict[int, dict[str, float]] = {dimensions: {} for dimensions in DIMENSIONS}
     for dimensions in tqdm(DIMENSIONS, "pose", disable=None):
-        estimator = clone(POSE).set_params(dimensions=dimensions, most_vectors=None).fit(x, poses)
-        yaw, tilt, _ = np.abs(estimator.predict(test) - test_poses).mean(axis=0).tolist()
-        errors[dimensions] = {"yaw": yaw, "tilt": tilt}
+        estimator = PoseEstimator(dimensions, gamma=1, c=40, epsilon=5, most_vectors=None)
+        for suffix, (x, test) in inputs.items():
+            estimates = estimator.fit(x, poses).predict(test)
+            yaw, tilt, _ = np.abs(estimates - test_poses).mean(axis=0).tolist()
+            errors[dimensions] |= {f"yaw{suffix}": yaw, f"tilt{suffix}": tilt}
     return errors
 
 

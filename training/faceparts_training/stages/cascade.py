@@ -51,7 +51,7 @@ class ViewDetector(BaseEstimator):
         if self.method == "svm":
             self.svm_ = self._fit_svm(x, is_face)
             return self
-        self.eigenfaces_ = Eigenfaces(self.eigenfaces).fit(x[is_face])
+        self.eigenfaces_ = self._fit_eigenfaces(x, is_face)
         confidences = self.eigenfaces_.predict(x)
         if self.method == "eigen":
             self.t_o_ = eigenfaces.optimal_threshold(confidences, is_face)
@@ -80,14 +80,23 @@ class ViewDetector(BaseEstimator):
         return self._outputs(self.svm_, x).clip(-ACCEPTED, ACCEPTED)
 
     def write_svm(self, g: Builder, x: str) -> str:
-        return write_expansion(self.svm_, g, write_pca(self.pca_, g, x))
+        return write_expansion(self.svm_, g, self._write_projected(g, x))
+
+    def _write_projected(self, g: Builder, x: str) -> str:
+        return write_pca(self.pca_, g, x)
+
+    def _projected(self, x: Floats) -> Floats:
+        return np.asarray(self.pca_.transform(x))
+
+    def _fit_eigenfaces(self, x: Floats, is_face: Flags) -> Eigenfaces:
+        return Eigenfaces(self.eigenfaces).fit(x[is_face])
 
     def _outputs(self, svm: Any, x: Floats) -> Floats:
-        return np.asarray(svm.predict(self.pca_.transform(x)))
+        return np.asarray(svm.predict(self._projected(x)))
 
     def _fit_svm(self, x: Floats, is_face: Flags) -> Any:
         svc = SVC(C=self.c, gamma=self.gamma / float(self.pca_.explained_variance_.sum()))
-        x = self.pca_.transform(x)
+        x = self._projected(x)
         return bootstrap(
             lambda rows: KernelExpansion(svc, self.most_vectors).fit(x[rows], is_face[rows]),
             lambda svm: svm.predict(x),
@@ -174,13 +183,18 @@ class Cascade(BaseEstimator):
 def write_cascade(cascade: Cascade, g: Builder, rows: str) -> str:
     x, views = g.Slice(rows, [0], [-2], [1]), g.Gather(rows, [-2], axis=1)
     if cascade.mirror is not None:
-        mirrored = g.Gather(x, cascade.mirror, axis=1)
-        x = g.Where(g.Less(g.Gather(rows, [-1], axis=1), 0.0), mirrored, x)
+        turned = _rows(g, g.Less(g.Gather(rows, [-1], axis=1), 0.0))
+        x = g.ScatterND(x, turned, write_reordered(g, g.GatherND(x, turned), cascade.mirror))
     verdicts = views  # only for its shape: every row is overwritten
     for view, detector in enumerate(cascade.views_):
         own = _rows(g, g.Equal(views, float(view)))
         verdicts = g.ScatterND(verdicts, own, write_view(detector, g, g.GatherND(x, own)))
     return verdicts
+
+
+def write_reordered(g: Builder, x: str, columns: Integers) -> str:
+    """onnxruntime gathers columns a number at a time, and rows whole."""
+    return g.Transpose(g.Gather(g.Transpose(x), columns))
 
 
 def _rows(g: Builder, flags: str) -> str:

@@ -17,8 +17,10 @@ class Eigenfaces(BaseEstimator):
     def __init__(self, count: int = 20) -> None:
         self.count = count
 
-    def fit(self, faces: Floats) -> Self:
+    def fit(self, faces: Floats, others: Floats | None = None) -> Self:
+        """With `others`, the confidence is the faces' density over theirs."""
         self.n_features_in_ = faces.shape[1]
+        self.others_ = None if others is None else Eigenfaces(self.count).fit(others)
         self.pca_ = PCA(min(self.count, min(faces.shape) - 2), svd_solver="full")
         self.pca_.fit(faces.astype(float))
         floor = 1e-6 * self.pca_.explained_variance_[0] + 1e-12
@@ -33,7 +35,8 @@ class Eigenfaces(BaseEstimator):
         u = self.pca_.transform(x)
         difs = (u**2 / self.lambdas_).sum(axis=1)  # distance in feature space
         dffs = ((x - self.pca_.mean_) ** 2).sum(axis=1) - (u**2).sum(axis=1)  # and from it
-        return np.asarray(self.peak_ - (difs + dffs / self.rho_) / 2)
+        density = np.asarray(self.peak_ - (difs + dffs / self.rho_) / 2)
+        return density if self.others_ is None else density - self.others_.predict(x)
 
 
 @converter(Eigenfaces)
@@ -42,7 +45,10 @@ def write_eigenfaces(faces: Eigenfaces, g: Builder, x: str) -> str:
     u = g.MatMul(centred, faces.pca_.components_.T)
     whole = g.Mul(g.ReduceSumSquare(centred, [1]), -0.5 / faces.rho_)
     principal = 0.5 / faces.rho_ - 0.5 / faces.lambdas_
-    return g.Add(g.Gemm(g.Mul(u, u), principal[:, None], [faces.peak_]), whole)
+    density = g.Add(g.Gemm(g.Mul(u, u), principal[:, None], [faces.peak_]), whole)
+    if faces.others_ is None:
+        return density
+    return g.Sub(density, write_eigenfaces(faces.others_, g, x))
 
 
 def optimal_threshold(confidences: Floats, is_face: Flags) -> float:

@@ -32,14 +32,17 @@ class PoseEstimator(BaseEstimator):
         self.n_features_in_ = vectors.shape[1]
         self.pca_ = PCA(min(self.dimensions, *vectors.shape), random_state=0).fit(vectors)
         gamma = self.gamma / float(self.pca_.explained_variance_.sum())
-        svr, x = SVR(gamma=gamma, C=self.c, epsilon=self.epsilon), self.pca_.transform(vectors)
-        self.svrs_ = [KernelExpansion(svr, self.most_vectors).fit(x, angle) for angle in poses.T]
+        self.svrs_ = self._fit_svrs(self.pca_.transform(vectors), poses, gamma)
         return self
 
     def predict(self, vectors: Floats) -> Floats:
         x = self.pca_.transform(vectors)
         angles = np.column_stack([svr.predict(x) for svr in self.svrs_])
         return np.asarray(angles.clip(np.negative(LIMITS), LIMITS))
+
+    def _fit_svrs(self, x: Floats, poses: Floats, gamma: float) -> list[KernelExpansion]:
+        svr = SVR(gamma=gamma, C=self.c, epsilon=self.epsilon)
+        return [KernelExpansion(svr, self.most_vectors).fit(x, angle) for angle in poses.T]
 
 
 def write_pca(pca: PCA, g: Builder, x: str) -> str:
