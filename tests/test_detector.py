@@ -1,5 +1,7 @@
 """The contract, in-process, on real photos."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,6 +11,7 @@ from PIL import Image, ImageDraw, ImageOps
 from faceparts import rotation
 from faceparts.anatomy import COMPONENTS
 from faceparts.errors import BadQuery
+from faceparts.pyramid import Pyramid
 from support import ASTRONAUT, COFFEE, HOPPER, overlap
 
 FACE = 180, 64, 92, 112  # the astronaut's
@@ -131,15 +134,38 @@ def test_threshold_and_max_faces_only_cut_the_list_short(detector, astronaut):
     assert len(detector.detect(crowd, min_face=45).faces) == 1
 
 
+@pytest.mark.parametrize("size", [12, 17, 24, 36])
+@pytest.mark.parametrize("backdrop", ["plain", "photo"])
+def test_a_lone_small_face_in_a_large_photo_is_found(detector, astronaut, size, backdrop):
+    """Only the cues of two coarser levels lead the scan to it."""
+    person = astronaut.crop((76, 0, 376, 400)).resize(
+        (3 * size, 4 * size), Image.Resampling.LANCZOS
+    )
+    random = np.random.default_rng(size)
+    for x, y in random.integers(0, 600, (4, 2)).tolist():
+        photo = Image.open(COFFEE).resize((1000, 750))
+        if backdrop == "plain":
+            photo.paste("grey", (0, 0, *photo.size))
+        photo.paste(person, (x, y))
+        box = list(np.array([x, y, 0, 0]) + np.subtract(FACE, (76, 0, 0, 0)) * size / 100)
+        assert any(overlap(f.box, box) > 0.4 for f in detector.detect(photo, min_face=10).faces)
+
+
 def test_a_large_level_is_scanned_in_tiles_without_seams(detector, astronaut):
-    small = astronaut.crop((126, 20, 326, 240)).resize((32, 35), Image.Resampling.LANCZOS)
-    sheet = Image.new("RGB", (1400, 1200), "grey")
-    corners = [(1024 - 16, 100), (100, 1024 - 16), (1024 - 16, 1024 - 16), (208, 208)]
-    for corner in corners:
-        sheet.paste(small, corner)
-    faces = detector.detect(sheet, min_face=10).faces
-    assert len(faces) == len(corners)
-    assert all(any(overlap(f.box, (x + 9, y + 7, 15, 18)) > 0.5 for f in faces) for x, y in corners)
+    scan = detector.store["default"].scan
+    scan = replace(scan, layout=scan.layout.model_copy(update={"least_cues": ()}))
+    pyramid = Pyramid(astronaut.resize((1400, 1250)))
+    *_, finest = scan.patches(pyramid, 10)
+    assert finest.cells == pytest.approx(scan.score_cells(pyramid.levels[0]), abs=1e-4)
+
+
+def test_sure_and_doubtful_faces_are_the_same_on_every_call(detector, astronaut):
+    crowd = Image.new("RGB", (512, 256))
+    for number, side in enumerate((256, 128, 64, 48)):
+        crowd.paste(astronaut.resize((side, side)), (512 - 512 // 2**number, 64 * (number // 3)))
+    found, detailed = (c(crowd, threshold=0).faces for c in (detector.detect, detector.components))
+    assert [(f.box, f.score) for f in found] == [(f.box, f.score) for f in detailed]
+    assert all(face.geometry_score > 0.5 for face in detailed[:2])
 
 
 def test_min_face_follows_the_area_and_the_model(detector):

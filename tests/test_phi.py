@@ -12,7 +12,7 @@ from faceparts.pyramid import Pyramid
 from faceparts.runtime import Graph
 from faceparts_training import coco
 from faceparts_training.photos import Share, is_held_out, share
-from support import ASTRONAUT, DATA, FACEPARTS, HOPPER, needs_data, serving
+from support import ASTRONAUT, DATA, FACEPARTS, HOPPER, ROOT, needs_data, serving
 
 torch = pytest.importorskip("torch", reason="needs PyTorch: install the `phi` extra")
 
@@ -77,6 +77,23 @@ def test_an_interrupted_descent_ends_where_an_unbroken_one_does(tmp_path):
     torch.testing.assert_close(further.network.state_dict(), unbroken.network.state_dict())
 
 
+def test_a_start_of_another_shape_is_passed_over_with_a_warning(tmp_path, caplog):
+    torch.save({"network": WindowNetwork().state_dict()}, tmp_path / "scan.pt")
+    started, fresh = (
+        Descent(ScanNetwork, tmp_path / "work/scan.pt", steps=6, seed=1, start=start)
+        for start in (tmp_path, None)
+    )
+    torch.testing.assert_close(started.network.state_dict(), fresh.network.state_dict())
+    assert "another shape" in caplog.text
+
+
+def test_the_shipped_checkpoints_fit_the_networks():
+    for name, network in {"scan": ScanNetwork(), "window": WindowNetwork()}.items():
+        weights = torch.load(ROOT / f"checkpoints/default/{name}.pt")["network"]
+        assert weights.keys() == network.state_dict().keys()
+        network.load_state_dict(weights)
+
+
 def correlations(a, b):
     pairs = zip(a.reshape(-1, a.shape[-1]).T, b.reshape(-1, b.shape[-1]).T, strict=True)
     return [np.corrcoef(x, y)[0, 1] for x, y in pairs if x.std() and y.std()]
@@ -93,7 +110,7 @@ def test_the_8_bit_graphs_follow_their_networks():
             scan(as_input(samples[:16])), window(as_input(samples[:16]))
         (cells,) = Graph(quantise.scan_map(scan, samples).SerializeToString())(level)
         vectors, _ = Graph(quantise.window(window, samples).SerializeToString())(windows)
-        true_cells = scan.layers(as_input(level[None, ..., :3].copy())).permute(0, 2, 3, 1)
+        true_cells = scan.cells(as_input(level[None, ..., :3].copy()))
         true_vectors = window(as_input(samples))["vector"]
     assert np.median(correlations(cells, true_cells.numpy())) > 0.98
     assert np.median(correlations(vectors, true_vectors.numpy())) > 0.98

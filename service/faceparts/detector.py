@@ -75,5 +75,5 @@ class Detector:
     def prepare(self, image: ImageLike, query: Query, detail: Detail) -> Job:
         """Reads only the image's header, and refuses what is past the limits."""
         model, picture = self.store[query.model], Picture(image, self.limits)
-        search = Search(model, query, picture.width, picture.height, detail == "components")
-        return Job(picture, search, detail, self.limits)
+        search = Search(model, query, picture.width, picture.height, detail)
+        return Job(picture, search, self.limits)

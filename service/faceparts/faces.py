@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -33,11 +34,20 @@ class Faces:
     def __getitem__(self, rows: Integers | Flags | slice) -> Self:
         return type(self)(*(getattr(self, name)[rows] for name in self.__slots__))
 
+    def where(self, chosen: Flags) -> Self:
+        return self if chosen.all() else self[chosen]
+
     @classmethod
+    def bare(cls, corners: Floats, odds: Floats) -> Self:
+        """Faces that no stage has described: all but their boxes and odds is zero."""
+        count, parts = len(odds), np.zeros((len(odds), 0, 4), np.float32)
+        poses, views = np.zeros((count, 3), np.float32), np.zeros(count, np.intp)
+        return cls(corners, odds, poses, views, poses[:, 0], parts[..., 0], parts[..., :2], parts)
+
+    @classmethod
+    @cache
     def none(cls) -> Self:
-        shapes = (4,), (), (3,), (), (), (0,), (0, 2), (0, 4)
-        empty = cls(*(np.empty((0, *shape), np.float32) for shape in shapes))
-        return replace(empty, views=np.empty(0, np.intp))
+        return cls.bare(np.empty((0, 4), np.float32), np.empty(0, np.float32))
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:

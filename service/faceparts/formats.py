@@ -19,7 +19,7 @@ from faceparts.limits import MEBIBYTE, Limits
 class _StillGif(GifImageFile):
     """To get ready for a second frame, Pillow would fill a canvas before any limit is checked."""
 
-    disposal_method = property(lambda _: 0, lambda *_: None)  # type: ignore[assignment]
+    disposal_method = property(lambda _: 0, lambda *_: None)
 
 
 Image.register_open("STILL_GIF", _StillGif)

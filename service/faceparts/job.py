@@ -2,7 +2,7 @@
 
 import math
 
-from faceparts.describe import Detail, Json, describe
+from faceparts.describe import Json, describe
 from faceparts.errors import TooLarge
 from faceparts.images import Picture
 from faceparts.limits import MEBIBYTE, Limits
@@ -19,8 +19,8 @@ class Job:
     of its work: those that it decodes, those that it scans, and those of the given boxes' windows.
     """
 
-    def __init__(self, picture: Picture, search: Search, detail: Detail, limits: Limits) -> None:
-        self._picture, self._search, self._detail = picture, search, detail
+    def __init__(self, picture: Picture, search: Search, limits: Limits) -> None:
+        self._picture, self._search = picture, search
         boxes = len(search.query.box) if isinstance(search.query, BoxQuery) else 0
         if boxes > limits.max_boxes:
             raise TooLarge(
@@ -49,7 +49,7 @@ class Job:
             "image": {"width": search.width, "height": search.height},
             "model": {"name": search.model.name, "version": search.model.manifest.version},
             "min_face": search.min_face,
-            "faces": describe(faces, self._detail, search.width, search.height),
+            "faces": describe(faces, search.detail, search.width, search.height),
         }
 
     def _scanned(self, limits: Limits) -> int:

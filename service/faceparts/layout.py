@@ -20,10 +20,13 @@ class ScanLayout(BaseModel, frozen=True):
     octave_bonus: float = 0
     # Small faces come in crowds: each sure one lets this many windows pass under the threshold.
     crowd_windows: int = 0
+    # The finest levels are scanned only around cues over these, on the level above. Finest first.
+    least_cues: tuple[float, ...] = ()
+    top_side: int = 0  # a level that is no longer shows even a face that overflows it
 
     def first_level(self, scales: Floats, min_face: float) -> int:
         """The coarsest level on which the scan can still find `min_face`."""
-        return max(int((scales * min_face >= self.smallest_face).sum()) - 1, 0)
+        return max(sum(scale * min_face >= self.smallest_face for scale in scales.tolist()) - 1, 0)
 
     def cell_centres(self, columns_rows: Floats) -> Floats:
         return columns_rows * self.stride + self.first_centre

@@ -10,12 +10,22 @@ from faceparts.anatomy import COMPONENTS, ComponentName
 from faceparts.layout import ScanLayout, WindowLayout
 from faceparts.query import METHODS, Method
 
-FORMAT = 1
+FORMATS = 1, 2
+SINCE_FORMAT_2 = {"scan": {"least_cues", "top_side"}, "thresholds": {"acceptance"}}
 FILE_NAME = "manifest.json"
 GRAPHS = (
     *("scan", "window", "pose", "components", "geometry", "visibility", "refinement", "overlap"),
     *(f"{stage}_{method}" for stage in ("cascade", "merge") for method in METHODS),
 )
+
+
+class Acceptance(BaseModel, frozen=True):
+    """Li's t_a, for the scan: a window with a higher `output` is settled as a face."""
+
+    output: float
+    overlap: float  # a window that overlaps such a face by more is that face again
+    slope: float  # of its log-odds against its output
+    intercept: float
 
 
 class Thresholds(BaseModel, frozen=True):
@@ -24,6 +34,7 @@ class Thresholds(BaseModel, frozen=True):
     cascade: dict[Method, float]  # a window with a lower verdict is settled: it is no face
     merge_overlap: float  # two boxes that overlap by more are one face
     doubt: tuple[float, float] = (0, 0)  # a face that scores between these gets a second look
+    acceptance: Acceptance | None = None
 
     @field_validator("cascade")
     @classmethod
@@ -32,7 +43,7 @@ class Thresholds(BaseModel, frozen=True):
 
 
 class Manifest(BaseModel, frozen=True):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     description: str
     scan: ScanLayout
     window: WindowLayout
@@ -49,7 +60,10 @@ class Manifest(BaseModel, frozen=True):
 
     @cached_property
     def version(self) -> str:
-        return checksum(self.model_dump_json(exclude={"description", "recipe"}).encode())[:12]
+        left_out: Any = {"description": True, "recipe": True}
+        if self.format == 1:
+            left_out |= SINCE_FORMAT_2
+        return checksum(self.model_dump_json(exclude=left_out).encode())[:12]
 
 
 def checksum(content: bytes) -> str:

@@ -44,10 +44,10 @@ class Model:
 def _read_manifest(folder: Path) -> Manifest:
     content = (folder / manifest.FILE_NAME).read_bytes()
     try:
-        if (version := _Versioned.model_validate_json(content).format) != manifest.FORMAT:
+        if (version := _Versioned.model_validate_json(content).format) not in manifest.FORMATS:
             raise BadModel(
                 f"The model in {folder} has format version {version}, and this release reads "
-                f"version {manifest.FORMAT}. Use the release that trained it, or a later one."
+                f"up to {manifest.FORMATS[-1]}. Use the release that trained it, or a later one."
             )
         return Manifest.model_validate_json(content)
     except ValidationError as error:

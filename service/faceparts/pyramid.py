@@ -24,6 +24,7 @@ class Pyramid:
         while max(images[-levels_per_octave].size) >= 2 * SMALLEST_LEVEL:
             images.append(images[-levels_per_octave].reduce(2))
         self.levels: Sequence[Pixels] = [_pixels(level) for level in images]
+        self.shapes = [(level.height, level.width) for level in images]
         self.scales = scale * 2 ** (np.arange(len(images), dtype=np.float32) / -levels_per_octave)
 
     def windows(self, centres: Floats, sides: Floats, size: int) -> Pixels:

@@ -1,12 +1,13 @@
-"""Stage 1: every cell of every level is scored, and the best of each cluster becomes a window."""
+"""Stage 1: the cells of each level are scored, and the best of each cluster becomes a window."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from faceparts import boxes
+from faceparts import boxes, focus
 from faceparts.arrays import Floats, Integers, Pixels
 from faceparts.layout import ScanLayout
 from faceparts.pyramid import Pyramid
@@ -15,7 +16,8 @@ from faceparts.runtime import Graph
 BONUS_OCTAVES = 3
 CROWD_FACE, CROWD_REACH = 40, 0.5  # pixels; and how far under the threshold a crowd is searched
 CELLS_A_CALL = 128  # a side: a larger level goes in tiles, which bounds memory and suits the cache
-TILE_MARGIN = 8  # cells, more than any cell sees to either side
+TILE_MARGIN = 12  # cells, more than any cell sees to either side
+SCANNED_WHOLE = 128**2  # pixels: so small a level is not worth the risk of a missed cue
 
 
 class Suppression:
@@ -33,9 +35,18 @@ class Suppression:
         return kept[:, 2]
 
 
+class Patch(NamedTuple):
+    """A scanned part of a level."""
+
+    cells: Floats
+    scale: float
+    top: int = 0  # the row and the column of its first cell
+    left: int = 0
+
+
 @dataclass(frozen=True)
 class Scan:
-    """`score_cells` maps a level to (rows, columns, 5): the SVM's output and an encoded box."""
+    """`score_cells` maps pixels to (rows, columns, …): the SVM's output, a box and any cue."""
 
     layout: ScanLayout
     score_cells: Callable[[Pixels], Floats]
@@ -45,32 +56,58 @@ class Scan:
         self, pyramid: Pyramid, min_face: float, threshold: float, overlap: float
     ) -> tuple[Floats, Floats]:
         """The boxes that score above `threshold`, in image pixels, and their scores: best first."""
-        found, finest = [np.empty((0, 8), np.float32)], float(pyramid.scales[0])
-        floor = threshold - CROWD_REACH * bool(self.layout.crowd_windows)
-        for level, scale in self.levels(pyramid, min_face):
-            bonus = self.layout.octave_bonus * min(math.log2(finest / scale), BONUS_OCTAVES)
-            cells = self._cells(level)
-            rows, columns = (cells[..., 0] > floor - bonus).nonzero()
-            if len(rows):
-                hits = np.empty((len(rows), 8), np.float32)
-                hits[:, :5] = cells[rows, columns]
-                hits[:, 5], hits[:, 6], hits[:, 7] = columns, rows, scale
-                hits[:, 0] += bonus
-                found.append(hits)
-        hits = np.concatenate(found)
-        scores, scales = hits[:, 0], hits[:, 7]
-        origins = self.layout.cell_centres(hits[:, 5:7]) / scales[:, None]
-        faces = boxes.decode(hits[:, 1:5], origins, self.layout.unit / scales)
+        crowd_windows, finest = self.layout.crowd_windows, float(pyramid.scales[0])
+        floor = threshold - CROWD_REACH * bool(crowd_windows)
+        faces, scores = self._hits(self.patches(pyramid, min_face), finest, floor)
         kept = self.suppress(faces, scores, overlap)
         faces, scores = faces[kept], scores[kept]
-        sure_and_small = (scores > 0) & (boxes.sizes(faces) * finest < CROWD_FACE)
-        count = (scores > threshold).sum() + self.layout.crowd_windows * sure_and_small.sum()
+        sure_and_small = boxes.areas(faces[scores > 0]) < (CROWD_FACE / finest) ** 2
+        count = np.count_nonzero(scores > threshold)
+        count += crowd_windows * np.count_nonzero(sure_and_small)
         return faces[:count], scores[:count]
 
-    def levels(self, pyramid: Pyramid, min_face: float) -> list[tuple[Pixels, float]]:
+    def levels(self, pyramid: Pyramid, min_face: float) -> range:
+        """The numbers of the levels to scan, finest first."""
         first = self.layout.first_level(pyramid.scales, min_face)
-        levels = zip(pyramid.levels[first:], pyramid.scales[first:].tolist(), strict=True)
-        return [pair for pair in levels if min(pair[0].shape[:2]) >= self.layout.smallest_side]
+        for last in range(first, len(pyramid.shapes)):
+            if min(pyramid.shapes[last]) < self.layout.smallest_side:
+                return range(first, last)
+            if max(pyramid.shapes[last]) <= self.layout.top_side:
+                break
+        return range(first, last + 1)
+
+    def patches(self, pyramid: Pyramid, min_face: float) -> list[Patch]:
+        """From coarse to fine. The finest levels are most of the work, and seldom hold a face."""
+        levels, scales = self.levels(pyramid, min_face), pyramid.scales.tolist()
+        least_cues = dict(zip(levels[:-1], self.layout.least_cues, strict=False))
+        patches: list[Patch] = []
+        for level in reversed(levels):
+            if level in least_cues and math.prod(pyramid.shapes[level]) > SCANNED_WHOLE:
+                above = [patch for patch in patches if patch.scale == scales[level + 1]]
+                for span in focus.regions(_cues(above, least_cues[level])):
+                    patches.append(self._beneath(span, pyramid.levels[level], scales[level]))
+            else:
+                patches.append(Patch(self._cells(pyramid.levels[level]), scales[level]))
+        return patches
+
+    def _beneath(self, span: focus.Span, level: Pixels, scale: float) -> Patch:
+        """The part of a level that lies under some cells of the level above."""
+        top, left, bottom, right = (2 * self.layout.stride * edge for edge in span)
+        return Patch(self._cells(level[top:bottom, left:right]), scale, 2 * span[0], 2 * span[1])
+
+    def _hits(self, patches: list[Patch], finest: float, floor: float) -> tuple[Floats, Floats]:
+        layout, found = self.layout, [np.empty((0, 8), np.float32)]
+        for cells, scale, top, left in reversed(patches):
+            bonus = layout.octave_bonus * min(math.log2(finest / scale), BONUS_OCTAVES)
+            rows, columns = (cells[..., 0] > floor - bonus).nonzero()
+            if len(rows):
+                hits = np.zeros((len(rows), 8), np.float32)
+                hits[:, :5], hits[:, 5], hits[:, 6] = cells[rows, columns, :5], columns, rows
+                hits += np.array([bonus, 0, 0, 0, 0, left, top, scale], np.float32)
+                found.append(hits)
+        hits = np.concatenate(found)
+        origins = layout.cell_centres(hits[:, 5:7]) / hits[:, 7:]
+        return boxes.decode(hits[:, 1:5], origins, layout.unit / hits[:, 7]), hits[:, 0]
 
     def _cells(self, level: Pixels) -> Floats:
         step, margin = CELLS_A_CALL * self.layout.stride, TILE_MARGIN * self.layout.stride
@@ -85,3 +122,11 @@ class Scan:
 
         ys, xs = (range(0, side, step) for side in level.shape[:2])
         return np.concatenate([np.concatenate([tile(y, x) for x in xs], axis=1) for y in ys])
+
+
+def _cues(patches: list[Patch], least: float) -> list[focus.Cell]:
+    cues: list[focus.Cell] = []
+    for cells, _, top, left in patches:
+        rows, columns = (cells[..., 5] > least).nonzero()
+        cues += zip((rows + top).tolist(), (columns + left).tolist(), strict=True)
+    return cues

@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from PIL import Image
 
 from faceparts import boxes
 from faceparts.arrays import Floats
+from faceparts.describe import Detail
 from faceparts.errors import BadQuery
 from faceparts.faces import Faces
 from faceparts.model import Model
@@ -31,9 +33,9 @@ class Search:
     query: Query
     width: int
     height: int
-    with_components: bool = False
+    detail: Detail = "pose"
 
-    @property
+    @cached_property
     def min_face(self) -> float:
         return max(
             self.query.min_face or self._usual_min_face, self.model.manifest.scan.smallest_face
@@ -44,7 +46,7 @@ class Search:
         """How many ways up the image is looked at."""
         return 4 if self.query.orientation == "any" else 1
 
-    @property
+    @cached_property
     def reduction(self) -> int:
         """The power of two by which the image may be shrunk without losing what was asked for."""
         smallest_face = self.model.manifest.scan.smallest_face
@@ -56,7 +58,7 @@ class Search:
             spare = min(self.min_face / smallest_face, detail)
         return 1 << max(math.floor(math.log2(min(spare, self.width, self.height))), 0)
 
-    @property
+    @cached_property
     def given_boxes(self) -> Floats:
         if not isinstance(self.query, BoxQuery) or not self.query.box:
             return np.empty((0, 4), np.float32)
@@ -82,7 +84,8 @@ class Search:
             found.append(stages.find(self.min_face, self.query.threshold).turned(quarters, *size))
         faces = found[0] if len(found) == 1 else stages.merged(Faces.joined(found))
         inside = boxes.areas(boxes.clip(faces.boxes, self.width, self.height)) >= 1
-        return faces[np.flatnonzero(inside)[: self.query.max_faces]]
+        faces = faces.where(inside)
+        return faces[: self.query.max_faces] if self.query.max_faces else faces
 
     def _look_at(self, given: Floats, image: Image.Image, quarters: int) -> Faces:
         """Twice, since people draw boxes looser or tighter than the model does."""
@@ -95,9 +98,9 @@ class Search:
         image = image.transpose(COUNTER_CLOCKWISE[quarters - 1]) if quarters else image
         reduction = self.reduction
         pyramid = Pyramid(image, 1 / reduction, self.model.manifest.scan.levels_per_octave)
-        stages = Stages(self.model, pyramid, self.query.method, self.with_components)
+        stages = Stages(self.model, pyramid, self.query.method, self.detail)
         return stages, (image.width * reduction, image.height * reduction)
 
-    @property
+    @cached_property
     def _usual_min_face(self) -> float:
         return round(math.sqrt(self.width * self.height) / FACES_ACROSS, 1)

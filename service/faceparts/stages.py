@@ -1,6 +1,6 @@
 """The six stages, from a pyramid to its faces."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,9 @@ import numpy as np
 from faceparts import boxes
 from faceparts.anatomy import views_of
 from faceparts.arrays import Floats, Integers
+from faceparts.describe import Detail
 from faceparts.faces import Faces
+from faceparts.manifest import Acceptance
 from faceparts.model import Model
 from faceparts.pyramid import Pyramid
 from faceparts.query import Method
@@ -26,15 +28,20 @@ class Stages:
     model: Model
     pyramid: Pyramid
     method: Method = "combined"
-    with_components: bool = False
+    detail: Detail = "pose"
 
     def find(self, min_face: float, threshold: float) -> Faces:
         """The faces in the whole image, best first."""
         limits = self.model.manifest.thresholds
         windows, scores = self.model.scan(self.pyramid, min_face, limits.scan, limits.scan_overlap)
-        faces = self.reconsidered(self.examine(windows, scores), limits.doubt)
-        large_enough = boxes.sizes(faces.boxes) >= SIZE_TOLERANCE * min_face
-        return self.merged(faces[large_enough & (faces.scores >= threshold)])
+        accepted = Faces.none()
+        if limits.acceptance:
+            accepted, unsettled = self._accepted(windows, scores, limits.acceptance)
+            windows, scores = windows[unsettled], scores[unsettled]
+        examined = self.reconsidered(self.examine(windows, scores), limits.doubt)
+        faces = Faces.joined([accepted, examined])
+        large_enough = boxes.areas(faces.boxes) >= (SIZE_TOLERANCE * min_face) ** 2
+        return self.merged(faces.where(large_enough & (faces.scores >= threshold)))
 
     def examine(
         self, windows: Floats, scan_scores: Floats | None = None, poses: Floats | None = None
@@ -52,6 +59,8 @@ class Stages:
         )
 
     def merged(self, faces: Faces) -> Faces:
+        if len(faces) < 2:
+            return faces
         overlap = self.model.manifest.thresholds.merge_overlap
         return faces[self.model.suppress(faces.boxes, faces.odds, overlap)]
 
@@ -67,6 +76,25 @@ class Stages:
         second.odds = first.odds + SECOND_SAY * (second.odds - first.odds)
         second.boxes = (first.boxes + second.boxes) / 2
         return Faces.joined([faces[~doubtful], second])
+
+    def _accepted(self, windows: Floats, scores: Floats, limits: Acceptance) -> tuple[Faces, Any]:
+        """The faces that the scan is sure of, and the rows of the windows that are none of them.
+
+        Their boxes and scores are the scan's, so the later stages run only to give details.
+        """
+        if not (count := int(np.count_nonzero(scores > limits.output))):
+            return Faces.none(), slice(None)
+        sure = self.model.suppress(windows[:count], scores[:count], limits.overlap)
+        found, odds = windows[sure], limits.slope * scores[sure] + limits.intercept
+        if self.detail == "detect":
+            faces = Faces.bare(found, odds)
+        else:
+            faces = replace(self.examine(found), boxes=found, odds=odds)
+        apart = [
+            (boxes.overlaps(windows[start : start + BATCH], found) <= limits.overlap).all(axis=1)
+            for start in range(0, len(windows), BATCH)
+        ]
+        return faces, np.concatenate(apart)
 
     def _examine(self, windows: Floats, scan_scores: Floats | None, poses: Floats | None) -> Faces:
         model, layout, scale = self.model, self.model.manifest.window, float(self.pyramid.scales[0])
@@ -104,7 +132,7 @@ class Stages:
         self, peaks: Floats, vectors: Floats, poses: Floats, origins: Floats, sides: Floats
     ) -> tuple[Floats, Floats, Floats]:
         """Each component's score, centre and box."""
-        if not self.with_components:
+        if self.detail != "components":
             nothing = np.empty((len(peaks), 0, 4), np.float32)
             return nothing[..., 0], nothing[..., :2], nothing
         scores, places = self.model.visibility(np.concatenate([peaks, poses, vectors], axis=1))

@@ -53,6 +53,7 @@ SETTINGS = Settings(
     scan_overlap=0.55,
     merge_overlap=0.42,
     doubt=(0.25, 0.9),
+    accepted_output=1,
     merge=Merge(by_size=True),
     large_face_weight=4,
 )
@@ -90,7 +91,7 @@ class Recipe:
         course = Course(work, self.scan_steps, self.window_steps, self.seed, start)
         sources = Sources(photos)
         course.complete(sources)
-        crops = ScanLesson(sources).sample(Random(self.seed), 400)
+        crops = ScanLesson(sources).sample(Random(self.seed), 16)
         draft.put("scan_map", quantise.scan_map(course.scan().network, crops))
         windows = WindowLesson(sources).sample(Random(self.seed), 1500)
         draft.put("window", quantise.window(course.window().network, windows))

@@ -14,7 +14,7 @@ from faceparts import boxes
 from faceparts.anatomy import ComponentName, views_of
 from faceparts.arrays import Floats, Integers
 from faceparts.layout import ScanLayout, WindowLayout
-from faceparts.manifest import Thresholds
+from faceparts.manifest import Acceptance, Thresholds
 from faceparts.pyramid import Pyramid
 from faceparts.query import METHODS, Method
 from faceparts.runtime import Graph
@@ -28,7 +28,8 @@ from faceparts_training.stages import cascade, scan
 from faceparts_training.stages.cascade import Cascade, LinearViewDetector, ViewDetector
 from faceparts_training.stages.components import ComponentSVMs
 from faceparts_training.stages.geometry import GeometrySVM
-from faceparts_training.stages.merge import Merge, Refinement
+from faceparts_training.stages.linear_cascade import LinearCascade
+from faceparts_training.stages.merge import VERDICT, Merge, Refinement
 from faceparts_training.stages.pose import PoseEstimator
 from faceparts_training.stages.visibility import Visibility
 from faceparts_training.variants import variants
@@ -36,6 +37,7 @@ from faceparts_training.variants import variants
 log = logging.getLogger(__name__)
 
 LOWEST_SCAN_OUTPUT = -1.2  # far below the margin, every cell would pass
+SAME_FACE = 0.25  # the overlap with an accepted face above which a window is not examined
 SMALL_FACE = 20  # pixels
 MOST_EXAMPLES = 6000  # for a fit whose time grows faster than its examples
 LOST_TO_CASCADE = 0.003  # the share of faces that the SVM's verdict may settle as no face
@@ -52,6 +54,7 @@ class Settings:
     scan_overlap: float = 0.4
     merge_overlap: float = 0.3
     doubt: tuple[float, float] = (0, 0)
+    accepted_output: float | None = None  # of the scan, above which a window needs no other judge
     copies: int = 4  # of each photo, varied
     seed: int = 0
     pose: PoseEstimator = field(default_factory=PoseEstimator)
@@ -97,6 +100,7 @@ class Fitting:
             cascade={m: self.draft.note(f"cascade_{m}", "threshold") for m in METHODS},
             merge_overlap=self.settings.merge_overlap,
             doubt=self.settings.doubt,
+            acceptance=self._acceptance(),
         )
         entries = {
             k: getattr(self.settings, k) for k in ("description", "scan", "window", "components")
@@ -153,7 +157,10 @@ class Fitting:
         )
         detector = clone(self.settings.detector).set_params(method=method)
         rows = self._cascade_input(self.examples)[known]
-        estimator = Cascade(detector, self.settings.mirror).fit(rows, self.examples.is_face[known])
+        mirror = self.settings.mirror
+        linear = isinstance(detector, LinearViewDetector) and mirror is None
+        estimator = (LinearCascade if linear else Cascade)(detector, mirror)
+        estimator.fit(rows, self.examples.is_face[known])
         verdicts = estimator.predict(
             self._cascade_input(self.calibration)[self.calibration.is_face]
         )
@@ -192,13 +199,9 @@ class Fitting:
 
     def _fit_merge(self, method: Method) -> None:
         """Twice: the first fit picks the window that each face keeps, and only those are scored."""
-        verdicts = _in_batches(
-            self.draft.graph(f"cascade_{method}"), self._cascade_input(self.calibration)
-        )
-        unsettled = verdicts >= self.draft.note(f"cascade_{method}", "threshold")
-        held, verdicts = self.calibration[unsettled], verdicts[unsettled]
-        geometry, _ = self.draft.graph("geometry")(self._peaks(held))
-        evidence = merge_input(held.scan_scores, verdicts, geometry, boxes.sizes(held.windows))
+        evidence = self._evidence(self.calibration, method)
+        unsettled = evidence[:, VERDICT] >= self.draft.note(f"cascade_{method}", "threshold")
+        held, evidence = self.calibration[unsettled], evidence[unsettled]
         known = held.is_face | held.is_background
         rarity = (boxes.sizes(held.windows) / SMALL_FACE).clip(1, self.settings.large_face_weight)
         weights = held.weights * np.where(held.is_face, rarity, 1)
@@ -210,6 +213,21 @@ class Fitting:
         estimator.fit(evidence[kept], held.is_face[kept], weights[kept])
         graph = exports.columns(estimator, "evidence", "odds", "odds_without_scan")
         self.draft.put(f"merge_{method}", graph)
+
+    def _acceptance(self) -> Acceptance | None:
+        """An accepted window is worth what the later stages would have said of its like."""
+        if (output := self.settings.accepted_output) is None:
+            return None
+        best = np.argsort(-self.calibration.scan_scores)
+        held = self.calibration[best[: max((self.calibration.scan_scores > output).sum(), 2)]]
+        odds, _ = self.draft.graph("merge_combined")(self._evidence(held, "combined"))
+        slope, intercept = np.polyfit(held.scan_scores, odds, 1, w=held.weights**0.5).tolist()
+        return Acceptance(output=output, overlap=SAME_FACE, slope=slope, intercept=intercept)
+
+    def _evidence(self, examples: Examples, method: Method) -> Floats:
+        verdicts = _in_batches(self.draft.graph(f"cascade_{method}"), self._cascade_input(examples))
+        geometry, _ = self.draft.graph("geometry")(self._peaks(examples))
+        return merge_input(examples.scan_scores, verdicts, geometry, boxes.sizes(examples.windows))
 
     def _survivors(self, examples: Examples, odds: Floats) -> Integers:
         (offsets,) = self.draft.graph("refinement")(examples.vectors)

@@ -44,8 +44,12 @@ def move_boxes(matrices: Floats, faces: Floats) -> Floats:
     return boxes.around(move_points(matrices, boxes.centres(faces)[:, None])[:, 0], extents)
 
 
-def move_pixels(matrix: Floats, pixels: Pixels, size: Sequence[int], border: int) -> Pixels:
+def move_pixels(
+    matrix: Floats, pixels: Pixels, size: Sequence[int], border: int, fill: int = 0
+) -> Pixels:
     (a, b, x), (c, d, y) = matrix.tolist()
     # OpenCV counts from the centre of the first pixel, and we count from its corner.
     shifted = np.array([[a, b, x + (a + b - 1) / 2], [c, d, y + (c + d - 1) / 2]])
-    return np.asarray(cv2.warpAffine(pixels, shifted, size, borderMode=border))
+    return np.asarray(
+        cv2.warpAffine(pixels, shifted, size, borderMode=border, borderValue=(fill,) * 3)
+    )

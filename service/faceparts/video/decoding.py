@@ -44,10 +44,12 @@ class Display:
     def suits(self, frame: av.VideoFrame) -> bool:
         return math.isclose(frame.width / frame.height, self._aspect, rel_tol=0.05)
 
+    def shape(self, scale: float) -> tuple[int, int]:
+        return max(round(self.height * scale), 1), max(round(self.width * scale), 1)
+
     def pixels(self, frame: av.VideoFrame, scale: float) -> Pixels:
         """RGBX. Only what is asked for is converted, and it is turned once it is small."""
-        size = [max(round(side * scale), 1) for side in (self.width, self.height)]
-        width, height = size[::-1] if self._sideways else size
+        width, height = self.shape(scale) if self._sideways else self.shape(scale)[::-1]
         scaled = self._scalers[scale].reformat(
             frame, width, height, "rgba", interpolation=Interpolation.AREA, threads=1
         )
@@ -72,7 +74,9 @@ class DecodedFrame:
 
     def pyramid(self, reduction: int, levels_per_octave: int) -> Pyramid:
         scales = scales_of(max(self.width, self.height), reduction, levels_per_octave)
-        return LazyPyramid(scales, lambda i: self._display.pixels(self._frame, float(scales[i])))
+        display, floats = self._display, scales.tolist()
+        shapes = [display.shape(scale) for scale in floats]
+        return LazyPyramid(scales, shapes, lambda i: display.pixels(self._frame, floats[i]))
 
     def image(self) -> Image.Image:
         return Image.fromarray(self._display.pixels(self._frame, 1)).convert("RGB")

@@ -10,8 +10,11 @@ from faceparts.pyramid import SMALLEST_LEVEL, Pyramid
 
 
 class LazyPyramid(Pyramid):
-    def __init__(self, scales: Floats, make_level: Callable[[int], Pixels]) -> None:
-        self.scales, self.levels = cast(Any, scales), _Levels(len(scales), make_level)
+    def __init__(
+        self, scales: Floats, shapes: list[tuple[int, int]], make_level: Callable[[int], Pixels]
+    ) -> None:
+        self.scales, self.shapes = cast(Any, scales), shapes
+        self.levels = _Levels(len(scales), make_level)
 
 
 class _Levels(Sequence[Pixels]):
@@ -44,16 +47,19 @@ def turned_back(pyramid: Pyramid, quarters: int) -> Pyramid:
         words = np.rot90(pyramid.levels[index].view(np.uint32), quarters)
         return np.ascontiguousarray(words).view(np.uint8)
 
-    return LazyPyramid(pyramid.scales, level) if quarters else pyramid
+    shapes = [shape[::-1] for shape in pyramid.shapes] if quarters % 2 else pyramid.shapes
+    return LazyPyramid(pyramid.scales, shapes, level) if quarters else pyramid
 
 
 def cropped(pyramid: Pyramid, region: Floats) -> Pyramid:
     """The part of the image in a box, whose top left corner becomes the origin."""
     corners = np.rint(pyramid.scales[:, None] * region).astype(int)
-    roomy = (corners[:, 2:] - corners[:, :2]).max(axis=1) >= SMALLEST_LEVEL
+    extents = np.minimum(corners[:, :1:-1], pyramid.shapes) - corners[:, 1::-1]
+    shapes = [(height, width) for height, width in extents.tolist()]
+    count = max(sum(max(shape) >= SMALLEST_LEVEL for shape in shapes), 1)
 
     def level(index: int) -> Pixels:
         left, top, right, bottom = corners[index]
         return pyramid.levels[index][top:bottom, left:right]
 
-    return LazyPyramid(pyramid.scales[: max(np.count_nonzero(roomy), 1)], level)
+    return LazyPyramid(pyramid.scales[:count], shapes[:count], level)

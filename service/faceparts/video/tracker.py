@@ -93,7 +93,7 @@ class Tracker:
         picture = Picture(image, self._limits)
         size = picture.width, picture.height
         check_pixels(*size, self._limits)
-        Job(picture, Search(self._model, self._query, *size), "pose", self._limits)  # its limits
+        Job(picture, Search(self._model, self._query, *size), self._limits)  # its limits
         return self.follow(LiveFrame(picture, *size), time)
 
     def follow(self, frame: Footage, time: float | None) -> Json:

@@ -96,7 +96,7 @@ class SheetScan(Scan):
         near = boxes.overlaps(on_tile, usual)[:, 0] > 0.5
         return found[near], scores[near]
 
-    def levels(self, pyramid: Pyramid, min_face: float) -> list[tuple[Pixels, float]]:
+    def levels(self, pyramid: Pyramid, min_face: float) -> range:
         return super().levels(pyramid, min_face)[: self.layout.levels_per_octave + 1]
 
 

@@ -25,10 +25,12 @@ class Source:
         self.width, self.height = image.size
         self.octaves = [np.asarray(image.reduce(2**octave)) for octave in range(4)]
 
-    def cut(self, placement: Placement, border: int = cv2.BORDER_REPLICATE) -> Pixels:
+    def cut(
+        self, placement: Placement, border: int = cv2.BORDER_REPLICATE, fill: int = 0
+    ) -> Pixels:
         octave = min(max(int(0.4 - math.log2(placement.scale)), 0), len(self.octaves) - 1)
         matrix = placement.matrix() * (2**octave, 2**octave, 1)
-        return move_pixels(matrix, self.octaves[octave], (placement.side, placement.side), border)
+        return move_pixels(matrix, self.octaves[octave], [placement.side] * 2, border, fill)
 
     def anywhere(self, random: Random) -> tuple[float, float]:
         return random.uniform(0, self.width), random.uniform(0, self.height)

@@ -1,5 +1,6 @@
 """Gradient descent that can stop anywhere and carry on to the same result."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from random import Random
@@ -12,9 +13,11 @@ from tqdm import tqdm
 from faceparts_training.files import written_whole
 from faceparts_training.phi.muon import Muon
 
+log = logging.getLogger(__name__)
+
 Network = TypeVar("Network", bound=nn.Module)
 
-PEAK_RATE, WARM_UP, DECAY_SHARE, SAVE_EVERY = 0.004, 100, 0.7, 1000
+PEAK_RATE, WARM_UP, SAVE_EVERY = 0.004, 100, 1000
 
 
 class Descent(Generic[Network]):
@@ -41,7 +44,7 @@ class Descent(Generic[Network]):
                 optimiser.load_state_dict(state)
             self.step = saved["step"]
         elif start:
-            self.network.load_state_dict(torch.load(start / checkpoint.name)["network"])
+            self._start_from(start / checkpoint.name)
 
     def run(self, loss: Callable[[Network, Random], Tensor], until: int) -> None:
         if self.step >= until:
@@ -62,10 +65,16 @@ class Descent(Generic[Network]):
                 if self.step % SAVE_EVERY == 0 or self.step == until:
                     self._save()
 
+    def _start_from(self, path: Path) -> None:
+        weights = torch.load(path)["network"]
+        if weights.keys() == self.network.state_dict().keys():
+            self.network.load_state_dict(weights)
+        else:
+            log.warning("%s holds a network of another shape, so this one starts afresh.", path)
+
     def _rate(self) -> float:
-        """Flat before it falls, so that a run can be lengthened until the fall begins."""
-        left = (self.steps - self.step) / (DECAY_SHARE * self.steps)
-        return PEAK_RATE * min((self.step + 1) / WARM_UP, 1, left)
+        """The weights shrink along with the rate, so it takes a square to calm them evenly."""
+        return PEAK_RATE * min((self.step + 1) / WARM_UP, (1 - self.step / self.steps) ** 2)
 
     def _save(self) -> None:
         optimisers = [optimiser.state_dict() for optimiser in self.optimisers]

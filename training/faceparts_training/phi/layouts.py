@@ -11,6 +11,8 @@ SCAN = ScanLayout(
     unit=16,
     octave_bonus=0.16,
     crowd_windows=10,
+    least_cues=(0.4, -0.3),
+    top_side=40,
 )
 WINDOW = WindowLayout(size=56, context=1.45, least_side=26)
 MAP_CELLS = 7  # a side of the components' map

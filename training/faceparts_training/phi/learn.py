@@ -16,8 +16,8 @@ from faceparts_training.phi import mining
 from faceparts_training.phi.descent import Descent
 from faceparts_training.phi.networks import ScanNetwork, WindowNetwork
 from faceparts_training.phi.scan_lesson import ScanLesson
-from faceparts_training.phi.sources import Sources
-from faceparts_training.phi.window_lesson import FalseWindows, WindowLesson
+from faceparts_training.phi.sources import FalseWindows, Sources
+from faceparts_training.phi.window_lesson import WindowLesson
 
 ROUND_ENDS = 0.04, 0.2, 0.45, 0.7, 1  # the first is short, having no false windows to learn from
 
@@ -50,7 +50,8 @@ class Course:
 
     def _scan_round(self, sources: Sources, number: int) -> None:
         descent, mined = self.scan(), self.folder / f"false-{number + 1}.npz"
-        descent.run(ScanLesson(sources).loss, round(ROUND_ENDS[number] * self.scan_steps))
+        lesson = ScanLesson(sources, _load(self.folder / f"false-{number}.npz"))
+        descent.run(lesson.loss, round(ROUND_ENDS[number] * self.scan_steps))
         if descent.step < self.scan_steps and not mined.exists():
             _save(mining.false_windows(descent.network, sources, Random(self.seed + number)), mined)
 
@@ -59,13 +60,13 @@ class Course:
         mined, ranked = (self.folder / f"{name}-{number}.npz" for name in ("false", "hard"))
         if descent.step >= until:
             return
-        if mined.exists() and not ranked.exists():
-            _save(
-                mining.hardest_first(FalseWindows(**np.load(mined)), descent.network, sources),
-                ranked,
-            )
-        windows = FalseWindows(**np.load(ranked)) if ranked.exists() else None
-        descent.run(WindowLesson(sources, windows).loss, until)
+        if not ranked.exists() and (windows := _load(mined)):
+            _save(mining.hardest_first(windows, descent.network, sources), ranked)
+        descent.run(WindowLesson(sources, _load(ranked)).loss, until)
+
+
+def _load(path: Path) -> FalseWindows | None:
+    return FalseWindows(**np.load(path)) if path.exists() else None
 
 
 def _save(windows: FalseWindows, path: Path) -> None:

@@ -14,11 +14,10 @@ from faceparts.scan import Scan, Suppression
 from faceparts_training import graphs
 from faceparts_training.phi.layouts import SCAN, WINDOW
 from faceparts_training.phi.networks import ScanNetwork, WindowNetwork, as_input
-from faceparts_training.phi.sources import Sources
-from faceparts_training.phi.window_lesson import FalseWindows
+from faceparts_training.phi.sources import FalseWindows, Sources
 from faceparts_training.placement import Placement
 
-LEAST_SCORE, MOST_A_SCENE, MOST = -1.9, 25, 50_000
+LEAST_SCORE, MOST_A_SCENE, MOST = -2.1, 25, 60_000
 
 
 @torch.no_grad()
@@ -27,7 +26,8 @@ def false_windows(network: ScanNetwork, sources: Sources, random: Random) -> Fal
         return np.asarray(network(as_input(level[None, ..., :3].copy()))[0].numpy())
 
     network.eval()
-    layout = SCAN.model_copy(update={"octave_bonus": 0, "crowd_windows": 0})  # those suit an SVM
+    # These settings suit the SVMs' outputs, and not the network's.
+    layout = SCAN.model_copy(update={"octave_bonus": 0, "crowd_windows": 0, "least_cues": ()})
     scan = Scan(layout, score_cells, Suppression(Graph(graphs.suppression().SerializeToString())))
     found = []
     for index, source in enumerate(sources.scenes):

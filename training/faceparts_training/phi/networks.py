@@ -31,26 +31,36 @@ class Layer(nn.Module):
 
 
 class ScanNetwork(nn.Module):
-    """Pixels to a score and a box for each 8×8 cell."""
+    """Pixels to a score, a box and a cue for each 8×8 cell.
+
+    Most of its weights are in the coarse layers, where they are four times cheaper to run and see
+    a face's surroundings.
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        self.layers = nn.Sequential(
-            Layer(3, 32, STEM, STEM, 0), Layer(32, 32, stride=2), *(Layer(32, 32) for _ in range(3))
+        self.fine = nn.Sequential(
+            Layer(3, 32, STEM, STEM, 0), Layer(32, 32, stride=2), Layer(32, 32)
         )
-        self.head = nn.Linear(32, 5)
+        self.coarse = nn.Sequential(
+            Layer(32, 64, stride=2), *(Layer(64, 64) for _ in range(3)), Layer(64, 4 * 32, 1, 1, 0)
+        )
+        self.join = Layer(64, 48, 1, padding=0)
+        self.head = nn.Linear(48, 6)
         nn.init.normal_(self.head.weight, std=0.01)
-        self.head.bias.data = torch.tensor([-4.0, 0, 0, 0, 0])
+        self.head.bias.data = torch.tensor([-4.0, 0, 0, 0, 0, -3])
 
-    def forward(self, x: Tensor, inside: Tensor | None = None) -> Tensor:
-        """Where the first layer's map is not `inside` an image, it is zero, as past an edge."""
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.as_tensor(self.head(self.cells(x)))
+
+    def cells(self, x: Tensor) -> Tensor:
         with fast_arithmetic():
-            for layer in self.layers:
-                x = layer(x)
-                if inside is not None:
-                    step = inside.shape[-1] // x.shape[-1]
-                    x = x * inside[:, None, ::step, ::step].to(x.dtype)
-        return torch.as_tensor(self.head(x.permute(0, 2, 3, 1).float()))
+            fine = self.fine(x)
+            coarse = torch.pixel_shuffle(self.coarse(fine), 2)[
+                ..., : fine.shape[2], : fine.shape[3]
+            ]
+            cells = self.join(torch.cat([fine, coarse], dim=1))
+        return torch.as_tensor(cells.permute(0, 2, 3, 1).float())
 
 
 class WindowNetwork(nn.Module):

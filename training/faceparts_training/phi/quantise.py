@@ -5,6 +5,7 @@ Weights keep to 7 bits: without VNNI, x86 sums pairs of products in 16 bits, and
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import onnx
@@ -50,12 +51,18 @@ class Quantiser:
             hook.remove()
 
     def pixels(self, batch: str) -> Quantised:
-        return Quantised(self.g.Transpose(batch, perm=[0, 3, 1, 2]), np.full(4, PIXEL_STEP), GREY)
+        return Quantised(_channels_first(self.g, batch), np.full(4, PIXEL_STEP), GREY)
 
     def through(self, layers: Iterable[nn.Module], x: Quantised) -> Quantised:
         for layer in layers:
             x = self.layer(layer, x)
         return x
+
+    def share_steps(self, layer: nn.Module, places: int) -> Floats:
+        """One step for each run of channels that will be laid out as `places` cells of one."""
+        steps: Floats = self.steps[layer].reshape(-1, places).max(axis=1)
+        self.steps[layer] = steps.repeat(places)
+        return steps
 
     def _measure(self, layer: nn.Module, _: object, output: Tensor) -> None:
         channels = output.float().transpose(0, 1).flatten(1).numpy()
@@ -63,15 +70,16 @@ class Quantiser:
         # A channel that the samples hardly woke may do more on other photos.
         self.steps[layer] = np.maximum(tops, 0.3 * np.median(tops) + 1e-6) / 255
 
-    def layer(self, layer: nn.Module, x: Quantised, run: int = 1) -> Quantised:
+    def layer(self, layer: nn.Module, x: Quantised, run: int = 1, order: Any = ...) -> Quantised:
         """onnxruntime has one scale for all of a tensor, so the steps go into the weights.
 
-        Each position of `x` holds `run` neighbouring pixels.
+        Each position of `x` holds `run` neighbouring pixels. `order` is that of the outputs.
         """
         assert isinstance(layer, Layer)
         conv = nn.utils.fusion.fuse_conv_bn_eval(layer.conv, layer.norm)
         assert conv.bias is not None
-        weights, steps = conv.weight.detach().numpy(), self.steps[layer]
+        weights, biases = (p.detach().numpy()[order] for p in (conv.weight, conv.bias))
+        steps = self.steps[layer][order]
         weights = np.pad(weights, [(0, 0), (0, len(x.steps) - weights.shape[1]), (0, 0), (0, 0)])
         weights = weights * x.steps[:, None, None]
         outputs, _, height, width = weights.shape
@@ -83,7 +91,7 @@ class Quantiser:
             np.rint(weights / scales[:, None, None, None]).astype(np.int8),
             *(scales / steps, np.zeros(len(scales), np.int8)),
             *(1.0, np.uint8(0)),  # saturating at zero is the ReLU
-            np.rint(conv.bias.detach().numpy() / scales).clip(-1e9, 1e9).astype(np.int32),
+            np.rint(biases / scales).clip(-1e9, 1e9).astype(np.int32),
             strides=[conv.stride[0], conv.stride[1] // run],
             pads=conv.padding * 2,
         )
@@ -92,13 +100,28 @@ class Quantiser:
 
 def scan_map(network: ScanNetwork, samples: Pixels) -> onnx.ModelProto:
     q = Quantiser(network, samples)
-    g, (stem, *layers) = q.g, network.layers
+    g, (stem, *layers) = q.g, network.fine
     level = g.input("pixels", [None, None, 4], np.uint8)
     # Each run of four pixels becomes one of 16 channels, which the kernel takes twice as fast.
     width = g.Mul(g.Div(g.Shape(level, start=1, end=2), STEM), STEM)
     runs = g.Reshape(g.Slice(level, [0], width, [1]), [0, -1, 4 * STEM])
-    cells = q.through(layers, q.layer(stem, q.pixels(g.Unsqueeze(runs, [0])), run=STEM))
-    return g.model(map=_real(g, g.Squeeze(_channels_last(g, cells), [0])))
+    fine = q.through(layers, q.layer(stem, q.pixels(g.Unsqueeze(runs, [0])), run=STEM))
+
+    *middle, spread = network.coarse
+    steps = q.share_steps(spread, 4)
+    by_place = np.arange(4 * len(steps)).reshape(-1, 4).T.ravel()
+    places = q.layer(spread, q.through(middle, fine), order=by_place)
+    coarse = _shuffled(g, _channels_last(g, places), len(steps))
+    cells = g.Squeeze(_channels_last(g, fine), [0])
+    cells = g.Concat(cells, g.Slice(coarse, [0, 0], g.Shape(cells, end=2)), axis=2)
+    joined = Quantised(_channels_first(g, g.Unsqueeze(cells, [0])), np.append(fine.steps, steps))
+    return g.model(map=_real(g, g.Squeeze(_channels_last(g, q.layer(network.join, joined)), [0])))
+
+
+def _shuffled(g: Builder, x: str, channels: int) -> str:
+    """(1, h, w, 2·2·channels) to (2h, 2w, channels). DepthToSpace takes five times as long."""
+    halves = g.Transpose(g.Reshape(x, [0, 0, 0, 2, -1]), perm=[0, 1, 3, 2, 4])
+    return g.Reshape(g.Flatten(halves, axis=3), [0, -1, channels])
 
 
 def window(network: WindowNetwork, samples: Pixels) -> onnx.ModelProto:
@@ -109,8 +132,7 @@ def window(network: WindowNetwork, samples: Pixels) -> onnx.ModelProto:
     )
     late = q.through(network.late, early)
 
-    hint_steps = q.steps[network.hint].reshape(HINT_CHANNELS, -1).max(axis=1)
-    q.steps[network.hint] = hint_steps.repeat(MAP_CELLS**2)
+    hint_steps = q.share_steps(network.hint, MAP_CELLS**2)
     hint = g.Reshape(
         q.through([network.hint], late).name, [-1, HINT_CHANNELS, MAP_CELLS, MAP_CELLS]
     )
@@ -123,6 +145,10 @@ def window(network: WindowNetwork, samples: Pixels) -> onnx.ModelProto:
     return g.model(
         vectors=vectors, maps=_real(g, _channels_last(g, q.through(network.to_map, joined)))
     )
+
+
+def _channels_first(g: Builder, x: str) -> str:
+    return g.Transpose(x, perm=[0, 3, 1, 2])
 
 
 def _channels_last(g: Builder, x: Quantised) -> str:

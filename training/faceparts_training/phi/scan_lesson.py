@@ -12,99 +12,119 @@ from faceparts import boxes
 from faceparts.arrays import Floats, Pixels
 from faceparts_training.phi.augment import Source, log_uniform, spoil, tilt
 from faceparts_training.phi.layouts import SCAN
-from faceparts_training.phi.networks import GREY, STEM, ScanNetwork, as_input
-from faceparts_training.phi.sources import Sources
+from faceparts_training.phi.networks import GREY, ScanNetwork, as_input
+from faceparts_training.phi.sources import FalseWindows, Sources
 from faceparts_training.placement import Placement, move_boxes
-from faceparts_training.stages.cells import label_cells
+from faceparts_training.stages.cells import CellLabels, label_cells, label_cues
 
-CROP, BATCH, SHEETS = 112, 40, 2
-QUARTERS = [(left, top) for left in (0, CROP // 2) for top in (0, CROP // 2)]
-FACE_SIZES = 8, 52
+CROP, TILE = 128, 64
+WHOLE_CROPS, TILED_CROPS = 11, 13
+FACE_SIZES, DISTANT_SIZES = (8, 54), (2.5, 8)
 
 Crop = tuple[Pixels, Floats, Floats]  # with its faces and its ignored regions
 
 
 class ScanLesson:
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, false_windows: FalseWindows | None = None) -> None:
         self.sources = sources
+        self.false_windows = false_windows
 
     def loss(self, network: ScanNetwork, random: Random) -> Tensor:
-        inside = torch.ones(BATCH, CROP // STEM, CROP // STEM)
-        crops = [self._sheet(random, inside[number]) for number in range(SHEETS)]
-        crops += [self._scene(random) for _ in range(BATCH - SHEETS)]
-        return _mark(network.train(), crops, inside)
+        return _mark(network.train(), self._batch(random))
 
-    def sample(self, random: Random, count: int) -> Pixels:
-        return np.stack([self._scene(random)[0] for _ in range(count)])
+    def sample(self, random: Random, batches: int) -> Pixels:
+        return np.stack([crop[0] for _ in range(batches) for crop in self._batch(random)])
 
-    def _scene(self, random: Random) -> Crop:
-        kind = random.random()
-        if kind < 0.1:
-            pixels, faces, ignored = self._collage(random)
-        elif kind < 0.3:
-            source = random.choice(self.sources.faceless if kind < 0.18 else self.sources.scenes)
-            scale = log_uniform(random, 0.4, 2)
-            pixels, faces, ignored = _cut(source, source.anywhere(random), scale, CROP, random)
-        else:
-            source, row = self.sources.scene_face(random)
-            face = source.photo.boxes[row]
-            size = float(boxes.sizes(face))
-            largest = min(1.5 * size, FACE_SIZES[1])
-            scale = log_uniform(random, max(FACE_SIZES[0], min(size / 4, 16)), largest) / size
-            x, y = (c + random.uniform(-0.47, 0.47) * CROP / scale for c in boxes.centres(face))
-            pixels, faces, ignored = _cut(source, (x, y), scale, CROP, random)
-        return spoil(pixels, random, 0.7), faces, ignored
+    def _batch(self, random: Random) -> list[Crop]:
+        crops = [self._whole(random) for _ in range(WHOLE_CROPS)]
+        crops += [self._tiled(random) for _ in range(TILED_CROPS)]
+        return [(spoil(pixels, random, 0.7), faces, ignored) for pixels, faces, ignored in crops]
 
-    def _sheet(self, random: Random, inside: Tensor) -> Crop:
-        """Four whole images as small as a pyramid's top, whose places are marked in `inside`.
+    def _whole(self, random: Random) -> Crop:
+        """A face with all that the network can see around it, or any part of a photo."""
+        if (kind := random.random()) < 0.3:
+            source = random.choice(self.sources.faceless if kind < 0.1 else self.sources.scenes)
+            return _cut(
+                source, source.anywhere(random), log_uniform(random, 0.2, 1.5), CROP, random
+            )
+        return self._face(random, CROP, distant=kind < 0.48)
 
-        They share the batch with the rest. In a pass of their own, the network would learn to
-        tell the two apart by their batch statistics.
+    def _tiled(self, random: Random) -> Crop:
+        """Four times the lessons for the same work, and the seams that the scan's sheets have."""
+        pixels = np.empty((CROP, CROP, 3), np.uint8)
+        corners = (0, 0), (TILE, 0), (0, TILE), (TILE, TILE)
+        labels = [_paste(self._tile(random), pixels, x, y) for x, y in corners]
+        faces, ignored = map(np.concatenate, zip(*labels, strict=True))
+        return pixels, faces, ignored
+
+    def _tile(self, random: Random) -> Crop:
+        if (kind := random.random()) < 0.2:
+            return self._pasted(random)
+        if kind < 0.45 and self.false_windows:
+            source, box = self.false_windows.draw(self.sources, random)
+            size = float(boxes.sizes(box))
+            scale = log_uniform(random, min(size * 0.8, 12), min(size * 1.1, 44)) / size
+            return _around(source, box, scale, TILE, random)
+        return self._face(random, TILE, distant=kind > 0.94)
+
+    def _face(self, random: Random, side: int, distant: bool) -> Crop:
+        source, row = self.sources.scene_face(random)
+        face = source.photo.boxes[row]
+        size = float(boxes.sizes(face))
+        sizes = max(FACE_SIZES[0], min(size / 4, 12)), min(1.5 * size, FACE_SIZES[1])
+        scale = log_uniform(random, *(DISTANT_SIZES if distant else sizes)) / size
+        return _around(source, face, scale, side, random)
+
+    def _pasted(self, random: Random) -> Crop:
+        """A small whole image, on grey as at a pyramid's top, or on a photo as in a collage.
+
+        Some hold no face, so that a seam is no sign of one.
         """
-        pixels, faces, ignored = np.full((CROP, CROP, 3), GREY, np.uint8), [], []
-        inside.zero_()
-        for x, y in QUARTERS:
-            side = random.randint(14, 48)
-            pixels[y : y + side, x : x + side], own, regions = self._close_up(random, side)
-            inside[y // STEM : (y + side) // STEM, x // STEM : (x + side) // STEM] = 1
-            in_frame = (np.abs(boxes.centres(own) - side / 2) < side / 2).all(axis=1)
-            faces.append(own[in_frame] + (x, y, x, y))
-            regions = boxes.clip(regions, side, side)
-            ignored.append(regions[boxes.areas(regions) > 0] + (x, y, x, y))
-        return pixels, np.concatenate(faces), np.concatenate(ignored)
+        pixels, side = np.full((TILE, TILE, 3), GREY, np.uint8), random.randint(14, TILE)
+        if random.random() < 0.4:
+            source = random.choice(self.sources.faceless)
+            pixels = source.cut(Placement(source.anywhere(random), 0.5, TILE), cv2.BORDER_REFLECT)
+            side = round(log_uniform(random, 4, TILE))
+        x, y = (random.choice([0, random.randint(0, TILE - side)]) for _ in "xy")
+        return pixels, *_paste(self._close_up(random, side), pixels, x, y)
 
     def _close_up(self, random: Random, side: int) -> Crop:
-        if random.random() < 0.3:
+        if (kind := random.random()) < 0.25:
             source = random.choice(self.sources.faceless)
-            centre = source.width / 2, source.height / 2
             scale = side / min(source.width, source.height) * random.uniform(1, 2)
-        else:
-            source, row = self.sources.scene_face(random)
-            if random.random() < 0.6:
-                source, row = random.choice(self.sources.portraits), 0
-            face = source.photo.boxes[row]
-            scale = side * random.uniform(0.6, 1.3) / float(boxes.sizes(face))
-            x, y = (c + random.gauss(0, 0.1) * side / scale for c in boxes.centres(face))
-            centre = x, y
-        pixels, faces, ignored = _cut(source, centre, scale, side, random)
-        return spoil(pixels, random), faces, ignored
+            return _cut(source, (source.width / 2, source.height / 2), scale, side, random)
+        source, row = self.sources.scene_face(random)
+        if kind < 0.75:
+            source, row = random.choice(self.sources.portraits), 0
+        face = source.photo.boxes[row]
+        size = min(side * random.uniform(0.6, 1.3), FACE_SIZES[1])
+        return _around(source, face, size / float(boxes.sizes(face)), side, random, 0.15, 0.25)
 
-    def _collage(self, random: Random) -> Crop:
-        """Portraits on a background, among faceless patches so that a seam is no sign of a face."""
-        source = random.choice(self.sources.faceless)
-        pixels, faces, ignored = _cut(source, source.anywhere(random), 1, CROP, random)
-        half = CROP // 2
-        for left, top in QUARTERS:
-            source = random.choice(
-                self.sources.portraits if random.random() < 0.7 else self.sources.faceless
-            )
-            side = random.randint(20, half)
-            x, y = left + random.randint(0, half - side), top + random.randint(0, half - side)
-            centre, scale = (source.width / 2, source.height / 2), side / source.height
-            patch, face, _ = _cut(source, centre, scale, side, random, tilted=0.3)
-            pixels[y : y + side, x : x + side] = patch
-            faces = np.concatenate([faces, face + np.array([x, y, x, y])])
-        return pixels, faces, ignored
+
+def _paste(crop: Crop, onto: Pixels, x: int, y: int) -> tuple[Floats, Floats]:
+    """Gives its faces and its ignored regions where they now lie."""
+    pixels, faces, ignored = crop
+    side, shift = len(pixels), np.array([x, y, x, y])
+    onto[y : y + side, x : x + side] = pixels
+    inside = (np.abs(boxes.centres(faces) - side / 2) < side / 2).all(axis=1)
+    ignored = boxes.clip(ignored, side, side)
+    return faces[inside] + shift, ignored[boxes.areas(ignored) > 0] + shift
+
+
+def _around(
+    source: Source,
+    box: Floats,
+    scale: float,
+    side: int,
+    random: Random,
+    astray: float = 0.5,
+    tilted: float = 0.1,
+) -> Crop:
+    """A crop with `box` up to `astray` of its side from its middle."""
+    x, y = (
+        c + random.triangular(-1, 1) * astray * side / scale for c in boxes.centres(box).tolist()
+    )
+    return _cut(source, (x, y), scale, side, random, tilted)
 
 
 def _cut(
@@ -118,27 +138,32 @@ def _cut(
     placement = Placement(centre, scale, side, tilt(random, tilted), random.random() < 0.5)
     photo = source.photo
     moved = move_boxes(placement.matrix()[None], np.concatenate([photo.boxes, photo.ignored]))
-    border = cv2.BORDER_CONSTANT if random.random() < 0.5 else cv2.BORDER_REPLICATE
-    return source.cut(placement, border), moved[: len(photo.boxes)], moved[len(photo.boxes) :]
+    border = cv2.BORDER_CONSTANT if random.random() < 0.7 else cv2.BORDER_REPLICATE
+    pixels = source.cut(placement, border, random.choice([0, GREY, GREY, 255]))
+    return pixels, moved[: len(photo.boxes)], moved[len(photo.boxes) :]
 
 
-def _mark(network: ScanNetwork, crops: list[Crop], inside: Tensor) -> Tensor:
-    """A focal loss that draws each score to its box's overlap, and a loss on that overlap."""
+def _mark(network: ScanNetwork, crops: list[Crop]) -> Tensor:
+    """Scores are drawn to their boxes' overlap, boxes to their faces, and cues to tiny faces."""
     pixels, faces, ignored = zip(*crops, strict=True)
-    answers = network(as_input(np.stack(pixels)), inside)
-    labels = label_cells(SCAN, answers.shape[1:3], faces, ignored, (6.5, 60))
-    answers, cells = answers.flatten(0, 2), torch.from_numpy(labels.cells)
-    real = inside[:, ::2, ::2].flatten()
-    weights = torch.from_numpy(labels.weights) * real[cells]
-    overlap, distance = overlap_of(answers[cells, 1:], torch.from_numpy(labels.offsets))
-    scores, targets = answers[:, 0], torch.zeros(len(answers))
-    targets[cells] = (overlap.detach() * 1.15).clamp(0.1, 1)
-    counted = torch.from_numpy(labels.background) * real
-    counted[cells] = 2 * weights
-    focal = functional.binary_cross_entropy_with_logits(scores, targets, reduction="none")
-    focal = focal * (scores.sigmoid() - targets).square() * counted
-    total: Tensor = focal.sum() + 2 * (weights * (1 - overlap + distance)).sum()
+    answers = network(as_input(np.stack(pixels)))
+    labels = label_cells(SCAN, answers.shape[1:3], faces, ignored, (6.5, 64))
+    cues = label_cues(SCAN, answers.shape[1:3], faces, ignored)
+    answers, weights = answers.flatten(0, 2), torch.from_numpy(labels.weights)
+    overlap, distance = overlap_of(answers[labels.cells, 1:5], torch.from_numpy(labels.offsets))
+    total: Tensor = (
+        _focal(answers[:, 0], labels, (overlap.detach() * 1.15).clamp(0.1, 1))
+        + 2 * (weights * (1 - overlap + distance)).sum()
+        + 0.25 * _focal(answers[:, 5], cues, 1)
+    )
     return total / (weights.sum() + 4)
+
+
+def _focal(logits: Tensor, labels: CellLabels, wanted: Tensor | float) -> Tensor:
+    targets, counted = torch.zeros(len(logits)), torch.from_numpy(labels.background).float()
+    targets[labels.cells], counted[labels.cells] = wanted, 2 * torch.from_numpy(labels.weights)
+    entropy = functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
+    return (entropy * (logits.sigmoid() - targets).square() * counted).sum()
 
 
 def overlap_of(guesses: Tensor, truths: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,12 +1,15 @@
 """The training photos in memory, sorted by what each is good for."""
 
 import math
+from dataclasses import dataclass
+from functools import cached_property
 from random import Random
 
 import numpy as np
 from tqdm import tqdm
 
 from faceparts import boxes
+from faceparts.arrays import Floats, Integers
 from faceparts_training.phi.augment import Source
 from faceparts_training.photos import Photo
 
@@ -31,6 +34,26 @@ class Sources:
 
     def scene_face(self, random: Random) -> SourceFace:
         return random.choices(self._faces, cum_weights=self._odds)[0]
+
+
+@dataclass(frozen=True)
+class FalseWindows:
+    """Boxes that the scan proposed and that hold no face, with how often to show each."""
+
+    scenes: Integers
+    boxes: Floats
+    odds: Floats
+
+    def __len__(self) -> int:
+        return len(self.odds)
+
+    def draw(self, sources: Sources, random: Random) -> tuple[Source, Floats]:
+        (row,) = random.choices(range(len(self)), cum_weights=self._running_odds)
+        return sources.scenes[self.scenes[row]], self.boxes[row]
+
+    @cached_property
+    def _running_odds(self) -> list[float]:
+        return list(np.cumsum(self.odds).tolist())
 
 
 def _odds(source: Source, row: int) -> float:

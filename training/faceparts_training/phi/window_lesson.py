@@ -19,7 +19,7 @@ from faceparts_training.phi.layouts import MAP_CELLS, WINDOW
 from faceparts_training.phi.networks import PARTS, RESIDUAL, WindowNetwork, as_input
 from faceparts_training.phi.occluders import occlude
 from faceparts_training.phi.scan_lesson import overlap_of
-from faceparts_training.phi.sources import Sources
+from faceparts_training.phi.sources import FalseWindows, Sources
 from faceparts_training.photos import Sight
 from faceparts_training.placement import Placement, move_boxes, move_points
 
@@ -29,15 +29,6 @@ BORDERS = cv2.BORDER_REPLICATE, cv2.BORDER_REFLECT, cv2.BORDER_CONSTANT
 CELL_CENTRES = (
     torch.cartesian_prod(*[torch.arange(MAP_CELLS)] * 2).flip(1) + 0.5
 ) / MAP_CELLS - 0.5
-
-
-@dataclass(frozen=True)
-class FalseWindows:
-    """Boxes that the scan proposed and that hold no face, with how often to show each."""
-
-    scenes: Integers
-    boxes: Floats
-    odds: Floats
 
 
 @dataclass(frozen=True)
@@ -56,7 +47,6 @@ class WindowLesson:
     def __init__(self, sources: Sources, false_windows: FalseWindows | None = None) -> None:
         self.sources = sources
         self.false_windows = false_windows
-        self._odds = np.cumsum(false_windows.odds).tolist() if false_windows else []
 
     def loss(self, network: WindowNetwork, random: Random) -> Tensor:
         faces, pixels = self._batch(random)
@@ -113,13 +103,11 @@ class WindowLesson:
             centre, size = source.anywhere(random), source.height * random.uniform(0.12, 0.28)
         elif kind < 0.14:  # nor is a whole person
             source, centre, size = self._person(random)
-        elif kind < 0.2 or not self.false_windows or not self._odds:
+        elif kind < 0.2 or not self.false_windows:
             source = random.choice(self.sources.faceless)
             centre, size = source.anywhere(random), log_uniform(random, 10, 200)
         else:
-            index = random.choices(range(len(self._odds)), cum_weights=self._odds)[0]
-            source = self.sources.scenes[self.false_windows.scenes[index]]
-            box = self.false_windows.boxes[index]
+            source, box = self.false_windows.draw(self.sources, random)
             size = float(boxes.sizes(box)) * math.exp(random.gauss(0, 0.08))
             x, y = (c + random.gauss(0, 0.04 * size) for c in boxes.centres(box).tolist())
             centre = x, y

@@ -42,8 +42,9 @@ def refit(
     passing = max(int((before > base.manifest.thresholds.scan).sum()), FEWEST_PASSING)
     cells.svm_.coef_ = mixed[None]
     cells.svm_.intercept_ = before[-passing:][:1] - after[-passing:][:1]
-    cells.regressor_.coef_ = weights[:, 1:].T
-    cells.regressor_.intercept_ = biases[1:] + math.log(style.growth) * np.array([0, 0, 1, 1])
+    # The box, and the cue that follows it if the base has one.
+    cells.regressor_.coef_, cells.regressor_.intercept_ = weights[:, 1:].T, biases[1:]
+    cells.regressor_.intercept_[2:4] += math.log(style.growth)
     return scan.graph(phi, cells)
 
 

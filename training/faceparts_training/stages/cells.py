@@ -9,6 +9,8 @@ from faceparts import boxes
 from faceparts.arrays import Flags, Floats, Integers
 from faceparts.layout import ScanLayout
 
+CUED_SIZES = 2.2, 12  # the faces that one of the next two levels finds better
+
 
 @dataclass(frozen=True)
 class CellLabels:
@@ -65,6 +67,14 @@ def label_cells(
     offsets = boxes.encode(regions[face], origins, np.full(len(face), layout.unit))
     weights = np.bincount(face)[face] ** -0.5
     return CellLabels(cells, offsets.astype("f"), weights.astype("f"), background.ravel())
+
+
+def label_cues(
+    layout: ScanLayout, shape: Sequence[int], faces: Sequence[Floats], ignored: Sequence[Floats]
+) -> CellLabels:
+    """Label the cells that should call for a look at the next finer level."""
+    small = [own[boxes.sizes(own) < 1.4 * CUED_SIZES[1]] for own in faces]
+    return label_cells(layout, shape, small, ignored, CUED_SIZES)
 
 
 def _joined(groups: Sequence[Floats]) -> tuple[Floats, Integers]:

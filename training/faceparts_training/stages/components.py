@@ -88,16 +88,11 @@ def _best_of(cells: Flags, outputs: Floats) -> Flags:
 
 @converter(ComponentSVMs)
 def write_components(parts: ComponentSVMs, g: Builder, maps: str) -> str:
+    """Every cell gives each component's output and position, and the best cell's are kept."""
     cells, count = parts.cells**2, len(COMPONENTS)
-    channels = parts.n_features_in_ // cells
-    outputs = write_linear(g, g.Reshape(maps, [-1, channels]), *parts.svms_)
-    outputs = g.Transpose(
-        g.Add(g.Reshape(outputs, [-1, cells, count]), parts.bounds_), perm=[0, 2, 1]
-    )
-    best = g.ArgMax(outputs, axis=2)
-    winners = g.GatherND(g.Reshape(maps, [-1, cells, channels]), best, batch_dims=1)
-    weights = np.stack([regressor.coef_.T for regressor in parts.regressors_])
-    biases = np.stack([regressor.intercept_ for regressor in parts.regressors_])
-    offsets = g.Add(g.Squeeze(g.MatMul(g.Unsqueeze(winners, [2]), weights), [2]), biases)
-    places = g.Add(g.GatherND(parts.centres_, best), offsets)
-    return g.Flatten(g.Concat(g.GatherElements(outputs, best, axis=2), places, axis=2))
+    heads = [head for pair in zip(parts.svms_, parts.regressors_, strict=True) for head in pair]
+    triples = write_linear(g, g.Reshape(maps, [-1, parts.n_features_in_ // cells]), *heads)
+    shifts = np.dstack([parts.bounds_, parts.centres_[:, None].repeat(count, axis=1)])
+    triples = g.Add(g.Reshape(triples, [-1, cells, 3 * count]), shifts.reshape(cells, -1))
+    best = g.Gather(g.ArgMax(triples, axis=1), np.arange(3 * count) // 3 * 3, axis=2)
+    return g.Flatten(g.GatherElements(triples, best, axis=1))

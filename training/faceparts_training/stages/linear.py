@@ -35,11 +35,16 @@ def logistic(x: Floats, y: Flags, weights: Floats | None = None) -> LogisticRegr
     return fit_standardised(LogisticRegression(max_iter=500), x, np.append(y, [0, 1]), weights)
 
 
-def write_linear(g: Builder, x: str, *estimators: Any) -> str:
-    """The raw outputs of fitted linear estimators, side by side."""
+def side_by_side(*estimators: Any) -> tuple[Floats, Floats]:
+    """The weights and biases of fitted linear estimators, a column an output."""
     weights = np.concatenate([np.atleast_2d(estimator.coef_) for estimator in estimators])
     biases = np.concatenate([np.atleast_1d(estimator.intercept_) for estimator in estimators])
-    return g.Gemm(x, weights.T, biases)
+    return weights.T, biases
+
+
+def write_linear(g: Builder, x: str, *estimators: Any) -> str:
+    """Their raw outputs."""
+    return g.Gemm(x, *side_by_side(*estimators))
 
 
 def bootstrap(

@@ -10,7 +10,7 @@ from faceparts.arrays import Flags, Floats
 from faceparts_training.graphs import Builder, converter
 from faceparts_training.stages.linear import fit_standardised, logistic, write_linear
 
-SCAN, GEOMETRY, SIZE = 0, 2, 3  # columns of the evidence
+SCAN, VERDICT, GEOMETRY, SIZE = range(4)  # columns of the evidence
 
 
 class Refinement(BaseEstimator):

@@ -1,4 +1,4 @@
-"""Stage 1: a linear SVM and a box regressor on each cell of Φ's map."""
+"""Stage 1: on each cell of Φ's map, a linear SVM, a box regressor, and an SVM for the cue."""
 
 from collections.abc import Iterable
 from typing import Self
@@ -13,16 +13,17 @@ from faceparts.layout import ScanLayout
 from faceparts.pyramid import Pyramid
 from faceparts.runtime import Graph
 from faceparts_training.graphs import Builder, converter
-from faceparts_training.stages.cells import label_cells
-from faceparts_training.stages.linear import bootstrap, fit_standardised, linear_svm, write_linear
+from faceparts_training.stages.cells import label_cells, label_cues
+from faceparts_training.stages.linear import bootstrap, fit_standardised, linear_svm, side_by_side
 from faceparts_training.variants import Variant
 
-FACE_SIZES = 8, 42  # two octaves, so that a face missed on one level has another
+FACE_SIZES = 8, 48  # over two octaves, so that a face missed on one level has another
+UNCUED_CELLS = 300_000  # drawn at random: a missed cue loses a face, and a false one only time
 MAP = "scan_map"  # Φ's tensor inside `scan.onnx`, from where another SVM can be fitted
 
 
 class CellSVM(BaseEstimator):
-    """A cell's features to the SVM's output and an encoded box."""
+    """A cell's features to the SVM's output, an encoded box and, once that is fitted, a cue."""
 
     def __init__(self, c: float = 0.1) -> None:
         self.c = c
@@ -41,38 +42,58 @@ class CellSVM(BaseEstimator):
         # Only a face's best cell survives, so it is their boxes that must be right.
         wins = 1 / (1 + np.exp(-3 * self.svm_.decision_function(x[is_face])))
         self.regressor_ = fit_standardised(Ridge(), x[is_face], offsets, weights * wins)
+        self.heads_ = [self.svm_, self.regressor_]
+        return self
+
+    def fit_cue(self, x: Floats, is_cued: Flags, weights: Floats) -> Self:
+        """Both classes weigh the same. `weights` has a row for each cell that `is_cued`."""
+        all_weights = np.ones(len(x))
+        all_weights[is_cued] = weights * (~is_cued).sum() / weights.sum()
+        self.heads_.append(linear_svm(x, is_cued, self.c, all_weights))
         return self
 
     def predict(self, x: Floats) -> Floats:
-        return np.column_stack([self.svm_.decision_function(x), self.regressor_.predict(x)])
+        weights, biases = side_by_side(*self.heads_)
+        return x @ weights + biases
 
 
 @converter(CellSVM)
 def write_cell_svm(cells: CellSVM, g: Builder, x: str) -> str:
-    return write_linear(g, x, cells.svm_, cells.regressor_)
+    weights, biases = side_by_side(*cells.heads_)
+    return g.Add(g.MatMul(x, weights), biases)  # unlike Gemm, these take a whole map as it is
 
 
 def fit_cells(phi: onnx.ModelProto, layout: ScanLayout, variants: Iterable[Variant]) -> CellSVM:
     """`phi` maps a level's pixels to (rows, columns, features)."""
-    to_map, faces, backgrounds = Graph(phi.SerializeToString()), [], []
+    to_map, faces, backgrounds, cued, uncued = Graph(phi.SerializeToString()), [], [], [], []
     for variant in variants:
         pyramid, photo = Pyramid(variant.image, 1, layout.levels_per_octave), variant.photo
-        for level, scale in zip(pyramid.levels, pyramid.scales, strict=True):
+        for number, (level, scale) in enumerate(zip(pyramid.levels, pyramid.scales, strict=True)):
             if min(level.shape[:2]) >= layout.smallest_side:
                 (cells,) = to_map(level)
-                regions = [photo.boxes * scale], [photo.ignored * scale]
-                labels = label_cells(layout, cells.shape[:2], *regions, FACE_SIZES)
-                cells = cells.reshape(-1, cells.shape[2])
+                grid = layout, cells.shape[:2], [photo.boxes * scale], [photo.ignored * scale]
+                labels, cells = label_cells(*grid, FACE_SIZES), cells.reshape(-1, cells.shape[2])
                 faces.append((cells[labels.cells], labels.offsets, labels.weights * photo.weight))
                 backgrounds.append(cells[labels.background])
+                if 0 < number <= len(layout.least_cues):
+                    cues = label_cues(*grid)
+                    cued.append((cells[cues.cells], cues.weights))
+                    uncued.append(cells[cues.background])
     positives, offsets, weights = (np.concatenate(column) for column in zip(*faces, strict=True))
-    x = np.concatenate([positives, *backgrounds])
-    return CellSVM().fit(x, np.arange(len(x)) < len(positives), offsets, weights)
+    svm = CellSVM().fit(*_two_classes(positives, np.concatenate(backgrounds)), offsets, weights)
+    if layout.least_cues:
+        positives, weights = (np.concatenate(column) for column in zip(*cued, strict=True))
+        negatives = np.random.default_rng(0).permutation(np.concatenate(uncued))[:UNCUED_CELLS]
+        svm.fit_cue(*_two_classes(positives, negatives), weights)
+    return svm
+
+
+def _two_classes(positives: Floats, negatives: Floats) -> tuple[Floats, Flags]:
+    x = np.concatenate([positives, negatives])
+    return x, np.arange(len(x)) < len(positives)
 
 
 def graph(phi: onnx.ModelProto, svm: CellSVM) -> onnx.ModelProto:
     g = Builder()
     (cells,) = g.graph(phi, g.input("pixels", [None, None, 4], np.uint8))
-    cells = g.named(cells, MAP)
-    outputs = g.estimator(svm, g.Flatten(cells, axis=2))
-    return g.model(cells=g.Reshape(outputs, g.Concat(g.Shape(cells, end=2), [5], axis=0)))
+    return g.model(cells=g.estimator(svm, g.named(cells, MAP)))
