@@ -50,11 +50,10 @@ class Stages:
 
         `poses`, such as a tracker predicts, take the place of stage 2.
         """
-        batches = [slice(start, start + BATCH) for start in range(0, len(windows), BATCH)]
         return Faces.joined(
             [
                 self._examine(_part(windows, b), _part(scan_scores, b), _part(poses, b))
-                for b in batches
+                for b in _batches(len(windows))
             ]
         )
 
@@ -78,21 +77,19 @@ class Stages:
         return Faces.joined([faces[~doubtful], second])
 
     def _accepted(self, windows: Floats, scores: Floats, limits: Acceptance) -> tuple[Faces, Any]:
-        """The faces that the scan is sure of, and the rows of the windows that are none of them.
+        """The faces that the scan is sure of, and which windows are none of them.
 
         Their boxes and scores are the scan's, so the later stages run only to give details.
         """
         if not (count := int(np.count_nonzero(scores > limits.output))):
             return Faces.none(), slice(None)
-        sure = self.model.suppress(windows[:count], scores[:count], limits.overlap)
-        found, odds = windows[sure], limits.slope * scores[sure] + limits.intercept
-        if self.detail == "detect":
-            faces = Faces.bare(found, odds)
-        else:
-            faces = replace(self.examine(found), boxes=found, odds=odds)
+        odds = limits.slope * scores[:count] + limits.intercept
+        faces = self.merged(Faces.bare(windows[:count], odds))
+        if self.detail != "detect":
+            faces = replace(self.examine(faces.boxes), boxes=faces.boxes, odds=faces.odds)
         apart = [
-            (boxes.overlaps(windows[start : start + BATCH], found) <= limits.overlap).all(axis=1)
-            for start in range(0, len(windows), BATCH)
+            (boxes.overlaps(windows[batch], faces.boxes) <= limits.overlap).all(axis=1)
+            for batch in _batches(len(windows))
         ]
         return faces, np.concatenate(apart)
 
@@ -138,6 +135,10 @@ class Stages:
         scores, places = self.model.visibility(np.concatenate([peaks, poses, vectors], axis=1))
         centres = origins + places * sides
         return scores, centres, np.tile(centres, 2) + self.model.component_boxes * sides
+
+
+def _batches(count: int) -> list[slice]:
+    return [slice(start, start + BATCH) for start in range(0, count, BATCH)]
 
 
 def _part(array: Floats | None, rows: slice) -> Any:
