@@ -213,6 +213,34 @@ def test_a_file_cut_short_gives_its_good_frames_first(tmp_path, kind, codec, opt
         assert difference(image, LONG[round(time * RATE)]) < 6
 
 
+def as_a_browser_writes(webm):
+    """Neither the segment nor its clusters state a size."""
+    data, place = bytearray(webm), 0
+    while (place := data.find(b"\x1f\x43\xb6\x75", place) + 4) > 3:
+        width = 9 - data[place].bit_length()
+        data[place : place + width] = b"\x01" + b"\xff" * 7
+    return bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("kind", "codec", "options", "rewrite"),
+    [
+        ("webm", "libvpx", {"live": "1"}, bytes),
+        ("webm", "libvpx", {"live": "1"}, as_a_browser_writes),
+        ("matroska", "libx264", {"live": "1"}, bytes),
+        ("mpegts", "libx264", {}, bytes),
+        ("mp4", "libx264", {"movflags": "frag_every_frame+empty_moov"}, bytes),
+    ],
+)
+def test_a_stream_that_ends_inside_a_packet_is_cut_short(kind, codec, options, rewrite):
+    video = rewrite(encode(LONG, kind, codec, **options))
+    assert len(list(frames(video))) == len(LONG)
+    for start, size in packets(video)[20:38:3]:
+        good, message = until_fault(video[: start + size // 2 | 1])
+        assert "cut short" in message
+        assert len(good) > 15
+
+
 def test_damage_in_the_middle_costs_only_the_frames_up_to_the_next_key_frame():
     video = bytearray(encode(LONG, prepare=setting(gop_size=10, max_b_frames=0)))
     start, size = packets(video)[14]

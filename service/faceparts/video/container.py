@@ -16,6 +16,7 @@ from av.video.stream import VideoStream
 
 from faceparts.errors import BadVideo, TooLarge, UnsupportedVideo
 from faceparts.limits import Limits
+from faceparts.video.endings import MATROSKA, is_cut_short
 
 VideoLike = bytes | str | os.PathLike[str] | BinaryIO
 
@@ -23,22 +24,20 @@ VideoLike = bytes | str | os.PathLike[str] | BinaryIO
 DEMUXERS = "mov,matroska,avi,mpegts"
 REMEDY = "Send MP4, MOV, MKV, WebM, AVI or MPEG-TS."
 PHOTO_BRANDS = b"heic", b"heix", b"mif1", b"avif"  # photos, in the same boxes as MP4
-MATROSKA = b"\x1a\x45\xdf\xa3"
 
 
 @dataclass(frozen=True)
 class Container:
     demuxer: InputContainer
     stream: VideoStream
-    cut_short: bool  # FFmpeg takes the end of such a file for the end of the video
+    cut_short: bool
 
 
 @contextmanager
 def opened(video: VideoLike, limits: Limits) -> Iterator[Container]:
     with ExitStack() as stack:
         file = stack.enter_context(_seekable(video, limits))
-        size = file.seek(0, os.SEEK_END)
-        check_bytes(size, limits)
+        check_bytes(file.seek(0, os.SEEK_END), limits)
         file.seek(0)
         head = file.read(128)
         file.seek(0)
@@ -50,7 +49,9 @@ def opened(video: VideoLike, limits: Limits) -> Iterator[Container]:
         # Videos are spread over cores, as photos are.
         stream.cctx.thread_count = 1
         stream.cctx.options = {**_decoder_options(limits)}
-        yield Container(demuxer, stream, _promised_size(head, stream) > size)
+        place, cut_short = file.tell(), is_cut_short(file, head, stream)
+        file.seek(place)  # FFmpeg reads on from where it left the file
+        yield Container(demuxer, stream, cut_short)
 
 
 def check_bytes(size: int, limits: Limits) -> None:
@@ -131,25 +132,3 @@ def _video_stream(demuxer: InputContainer) -> VideoStream:
 def _decoder_options(limits: Limits) -> dict[str, str]:
     """A bound on what frames may claim for themselves, with room for the decoder's padding."""
     return {"max_pixels": str(min(2 * limits.max_video_pixels + (1 << 16), (1 << 31) - 1))}
-
-
-def _promised_size(head: bytes, stream: VideoStream) -> int:
-    """How long the file says that it is. One that was written as a stream does not say."""
-    if head.startswith(MATROSKA):
-        _, segment = _matroska_element(head, 0)
-        size, end = _matroska_element(head, segment)
-        return end if size else 0
-    if head.startswith(b"RIFF"):
-        size = int.from_bytes(head[4:8], "little")
-        return 0 if size == 0xFFFFFFFF else size
-    index = stream.index_entries
-    return index[len(index) - 1].pos + index[len(index) - 1].size if len(index) else 0
-
-
-def _matroska_element(head: bytes, start: int) -> tuple[int, int]:
-    """The size (0 if unknown) and the end of a top-level element: RFC 8794, sections 4 and 6."""
-    field = head[start + 4 : start + 12]
-    length = 9 - int.from_bytes(field[:1]).bit_length()
-    unknown = (1 << 7 * length) - 1
-    size = int.from_bytes(field[:length]) & unknown
-    return 0 if size == unknown else size, start + 4 + length + size
