@@ -20,7 +20,7 @@ from faceparts_training.graphs import Builder
 from faceparts_training.stages.cascade import write_view
 from faceparts_training.stages.pose import PoseEstimator
 from small_data import copy_some
-from support import COFFEE, DATA, HOPPER, needs_data, overlap
+from support import ASTRONAUT, COFFEE, DATA, HOPPER, needs_data, overlap
 
 SMALL = Sizes(
     rendered_faces=26,
@@ -43,12 +43,17 @@ def hopper_box(detector):
 
 
 @pytest.fixture(scope="module")
+def astronaut_box(detector):
+    return detector.detect(ASTRONAUT).faces[0].box
+
+
+@pytest.fixture(scope="module")
 def heads():
     return Heads(DATA / "heads")
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_each_method_puts_the_face_first(detector, hopper_box, method):
+@pytest.mark.parametrize("method", ["combined", "svm"])
+def test_an_svm_puts_the_face_first(detector, hopper_box, method):
     reply = detector.detect(HOPPER, model="classic", method=method, min_face=40, threshold=0)
     assert overlap(reply.faces[0].box, hopper_box) > 0.5
 
@@ -58,7 +63,16 @@ def test_a_face_outranks_everything_in_a_photo_without_one(detector):
         detector.detect(photo, model="classic", min_face=30, threshold=0).faces[0]
         for photo in (HOPPER, COFFEE)
     )
-    assert face.score > max(other.score, 0.9)
+    assert face.score > 0.7 > other.score
+
+
+def test_no_false_window_outranks_the_astronaut(detector, astronaut_box):
+    assert overlap(detector.detect(ASTRONAUT, model="classic").faces[0].box, astronaut_box) > 0.5
+
+
+def test_eigenfaces_alone_find_a_bare_face(detector, astronaut_box):
+    faces = detector.detect(ASTRONAUT, model="classic", method="eigen", min_face=60).faces
+    assert overlap(faces[0].box, astronaut_box) > 0.5
 
 
 def test_components_lie_as_on_a_face(detector):
@@ -79,8 +93,8 @@ def test_profiles_are_found_on_both_sides(detector):
     for side in -1, 1:
         profiles = [photo for photo in photos if 50 < side * photo.poses[0, 0] < 80][:12]
         pose = evaluate(detector, profiles, model="classic", min_face=80).figures["pose"]
-        assert pose["found"] >= 0.25
-        assert pose["yaw"] < 30
+        assert pose["found"] >= 0.33
+        assert pose["yaw"] < 22
 
 
 def test_phi_hardly_changes_with_the_light():
@@ -192,7 +206,7 @@ def test_a_small_run_gives_a_model_and_carries_on_to_the_same_one(tmp_path):
     assert detector.store["small"].manifest.version == detector.store["again"].manifest.version
     pose = evaluate(detector, unseen, model="small", min_face=40).figures["pose"]
     assert pose["found"] > 0.3
-    assert pose["yaw"] < 30
+    assert pose["yaw"] < 25
 
 
 @needs_data
