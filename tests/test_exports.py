@@ -20,7 +20,7 @@ from faceparts_training.stages.geometry import GeometrySVM
 from faceparts_training.stages.kernels import KernelExpansion, ReducedSVM
 from faceparts_training.stages.linear_cascade import LinearCascade
 from faceparts_training.stages.merge import Merge, Refinement
-from faceparts_training.stages.pose import PoseEstimator
+from faceparts_training.stages.pose import PoseEstimator, SharedPose
 from faceparts_training.stages.scan import CellSVM
 from faceparts_training.stages.visibility import Visibility
 
@@ -88,9 +88,10 @@ def test_scan(random):
     assert ((cells.predict(x)[:, 5] > 0) == cued).mean() > 0.9
 
 
-def test_pose(random):
+@pytest.mark.parametrize("kind", [PoseEstimator, SharedPose])
+def test_pose(random, kind):
     x, _ = two_classes(random, 16)
-    assert_agrees(PoseEstimator(dimensions=12).fit(x, 40 * x[:, :3]), x, tolerance=0.1)
+    assert_agrees(kind(dimensions=12).fit(x, 40 * x[:, :3]), x, tolerance=0.1)
 
 
 def test_eigenfaces_are_a_gaussian_with_the_discarded_variances_averaged(random):

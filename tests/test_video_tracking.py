@@ -217,7 +217,7 @@ def test_max_faces_min_face_and_threshold_apply(follow):
     [("classic", "combined"), ("classic", "svm"), *(("default", method) for method in METHODS)],
 )
 def test_both_models_follow_a_face(follow, model, method):
-    places = [("hopper", 130 + 3 * step, 120, 100) for step in range(7)]
+    places = [("astronaut", 130 + 3 * step, 120, 100) for step in range(7)]
     lines = follow(map(compose, places), model=model, method=method)
     assert ids(lines, places) == [1] * 7
 

@@ -30,7 +30,7 @@ from faceparts_training.stages.components import ComponentSVMs
 from faceparts_training.stages.geometry import GeometrySVM
 from faceparts_training.stages.linear_cascade import LinearCascade
 from faceparts_training.stages.merge import VERDICT, Merge, Refinement
-from faceparts_training.stages.pose import PoseEstimator
+from faceparts_training.stages.pose import PoseEstimator, SharedPose
 from faceparts_training.stages.visibility import Visibility
 from faceparts_training.variants import variants
 
@@ -57,7 +57,7 @@ class Settings:
     accepted_output: float | None = None  # of the scan, above which a window needs no other judge
     copies: int = 4  # of each photo, varied
     seed: int = 0
-    pose: PoseEstimator = field(default_factory=PoseEstimator)
+    pose: PoseEstimator = field(default_factory=lambda: SharedPose(c=100, epsilon=1))
     detector: ViewDetector = field(
         default_factory=lambda: LinearViewDetector(c=0.002, caution=0.01)
     )

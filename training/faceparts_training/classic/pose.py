@@ -2,28 +2,15 @@
 
 import numpy as np
 import onnx
-from sklearn.svm import LinearSVR
 
 from faceparts.arrays import Floats
 from faceparts_training.classic.edges import write_with_edges
 from faceparts_training.classic.grey import MIRROR, PATCH
-from faceparts_training.graphs import Builder, converter
+from faceparts_training.graphs import Builder
 from faceparts_training.stages.cascade import write_reordered
-from faceparts_training.stages.kernels import KernelExpansion, ReducedSVM
-from faceparts_training.stages.pose import PoseEstimator, write_pose
+from faceparts_training.stages.pose import PoseEstimator
 
 MIRRORED_POSE = np.array([-1.0, 1, -1])
-
-
-class SharedPose(PoseEstimator):
-    """The three regressors share their vectors, so a window's kernel values are found once."""
-
-    def _fit_svrs(self, x: Floats, poses: Floats, gamma: float) -> list[KernelExpansion]:
-        svr = LinearSVR(C=self.c, epsilon=self.epsilon, tol=0.01, random_state=0)
-        return [ReducedSVM(svr, gamma, self.most_vectors).fit(x, poses)]
-
-
-converter(SharedPose)(write_pose)
 
 
 def with_mirror_images(vectors: Floats, poses: Floats) -> tuple[Floats, Floats]:

@@ -7,17 +7,17 @@ from faceparts.anatomy import COMPONENTS
 from faceparts_training.classic import grey
 from faceparts_training.classic.fitting import ClassicFitting
 from faceparts_training.classic.material import Material, Sizes
-from faceparts_training.classic.pose import SharedPose
 from faceparts_training.classic.scan import SCAN
 from faceparts_training.classic.views import PatchDetector
 from faceparts_training.draft import Draft
 from faceparts_training.fitting import Settings
 from faceparts_training.stages.merge import Refinement
+from faceparts_training.stages.pose import SharedPose
 from faceparts_training.stages.visibility import Visibility
 
 POSE = SharedPose(dimensions=160, gamma=1, c=100, epsilon=4, most_vectors=3000)
 DETECTOR = PatchDetector(
-    eigenfaces=16, dimensions=128, gamma=2, c=1, caution=0.18, most_vectors=3000
+    eigenfaces=16, dimensions=128, gamma=2, c=1, caution=0.14, most_vectors=3000
 )
 
 

@@ -5,11 +5,11 @@ from typing import Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.decomposition import PCA
-from sklearn.svm import SVR
+from sklearn.svm import SVR, LinearSVR
 
 from faceparts.arrays import Floats
 from faceparts_training.graphs import Builder, converter
-from faceparts_training.stages.kernels import KernelExpansion, write_expansion
+from faceparts_training.stages.kernels import KernelExpansion, ReducedSVM, write_expansion
 
 LIMITS = 90.0, 90.0, 180.0  # of yaw, pitch and roll
 
@@ -45,10 +45,19 @@ class PoseEstimator(BaseEstimator):
         return [KernelExpansion(svr, self.most_vectors).fit(x, angle) for angle in poses.T]
 
 
+class SharedPose(PoseEstimator):
+    """The three regressors share their vectors, so a window's kernel values are found once."""
+
+    def _fit_svrs(self, x: Floats, poses: Floats, gamma: float) -> list[KernelExpansion]:
+        svr = LinearSVR(C=self.c, epsilon=self.epsilon, tol=0.01, random_state=0)
+        return [ReducedSVM(svr, gamma, self.most_vectors).fit(x, poses)]
+
+
 def write_pca(pca: PCA, g: Builder, x: str) -> str:
     return g.Gemm(x, pca.components_.T, -pca.components_ @ pca.mean_)
 
 
+@converter(SharedPose)
 @converter(PoseEstimator)
 def write_pose(pose: PoseEstimator, g: Builder, vectors: str) -> str:
     x = write_pca(pose.pca_, g, vectors)
