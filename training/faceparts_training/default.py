@@ -53,16 +53,16 @@ SETTINGS = Settings(
     scan_overlap=0.55,
     merge_overlap=0.42,
     doubt=(0.25, 0.9),
-    accepted_output=1,
+    accepted_output=1.2,
     merge=Merge(by_size=True),
-    large_face_weight=4,
+    size_weights=(0.5, 4),
 )
 
 
 @dataclass(frozen=True)
 class Recipe:
-    scan_steps: int = 52_000
-    window_steps: int = 42_000
+    scan_steps: int = 100_000
+    window_steps: int = 70_000
     seed: int = 0
     start: str | None = None  # the folder with the networks of an earlier run, to learn on from
 

@@ -37,7 +37,7 @@ from faceparts_training.variants import variants
 log = logging.getLogger(__name__)
 
 LOWEST_SCAN_OUTPUT = -1.2  # far below the margin, every cell would pass
-SAME_FACE = 0.25  # the overlap with an accepted face above which a window is not examined
+SAME_FACE = 0.33  # the overlap with an accepted face above which a window is not examined
 SMALL_FACE = 20  # pixels
 MOST_EXAMPLES = 6000  # for a fit whose time grows faster than its examples
 LOST_TO_CASCADE = 0.003  # the share of faces that the SVM's verdict may settle as no face
@@ -64,7 +64,9 @@ class Settings:
     refinement: Refinement = field(default_factory=Refinement)
     visibility: Visibility = field(default_factory=Visibility)
     merge: Merge = field(default_factory=Merge)
-    large_face_weight: float = 1  # makes up for photos that were scaled down, and so have too few
+    # The least and most that a face counts, by its size: photos that were scaled down have too
+    # many small ones.
+    size_weights: tuple[float, float] = (1, 1)
     mirror: Integers | None = None
 
 
@@ -203,7 +205,7 @@ class Fitting:
         unsettled = evidence[:, VERDICT] >= self.draft.note(f"cascade_{method}", "threshold")
         held, evidence = self.calibration[unsettled], evidence[unsettled]
         known = held.is_face | held.is_background
-        rarity = (boxes.sizes(held.windows) / SMALL_FACE).clip(1, self.settings.large_face_weight)
+        rarity = (boxes.sizes(held.windows) / SMALL_FACE).clip(*self.settings.size_weights)
         weights = held.weights * np.where(held.is_face, rarity, 1)
         estimator = clone(self.settings.merge).fit(
             evidence[known], held.is_face[known], weights[known]

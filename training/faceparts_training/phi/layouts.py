@@ -11,7 +11,7 @@ SCAN = ScanLayout(
     unit=16,
     octave_bonus=0.16,
     crowd_windows=10,
-    least_cues=(0.4, -0.3),
+    least_cues=(0.4, -0.65),
     top_side=40,
 )
 WINDOW = WindowLayout(size=56, context=1.45, least_side=26)

@@ -143,7 +143,7 @@ class Recipe:
             merge_overlap=base.thresholds.merge_overlap,
             doubt=base.thresholds.doubt,
             accepted_output=None,  # the scan's boxes follow a user's labels only in size
-            large_face_weight=1,
+            size_weights=(1, 1),
             fitting_reach=0,
             copies=copies,
             seed=self.seed,
