@@ -52,7 +52,7 @@ SETTINGS = Settings(
     fitting_reach=0.2,
     scan_overlap=0.55,
     merge_overlap=0.42,
-    doubt=(0.25, 0.9),
+    doubt=(0.25, 0.99),
     accepted_output=1.2,
     merge=Merge(by_size=True),
     size_weights=(0.5, 4),
