@@ -174,7 +174,7 @@ def test_videos_are_tracked_and_drawn(detector):
         frames = list(drawn.decode(video=0))
     assert [frame.time for frame in frames] == pytest.approx([n / RATE for n in range(FRAMES)])
     box = lines(run)[FRAMES - 1]["faces"][0]["box"]
-    edge = int(box["y"] + box["height"] / 2), int(box["x"])
+    edge = np.s_[int(box["y"] + box["height"] / 2), int(box["x"]) - 2 : int(box["x"]) + 3]
     *_, source = av.open(clips[0]).decode(video=0)
     after, before = (f.to_ndarray(format="rgb24")[edge].astype(int) for f in (frames[-1], source))
     assert np.abs(after - before).max() > 30

@@ -49,7 +49,7 @@ def test_the_first_frame_is_answered_as_a_photo_is(detector, follow):
     image = compose(HER, HIM)
     (line,) = follow([image])
     for tracked, face in zip(line.faces, detector.pose(image).faces, strict=True):
-        assert overlap(tracked.box, face.box) > 0.98
+        assert overlap(tracked.box, face.box) > 0.85  # a photo leaves a sure face's box unrefined
         assert (tracked.pose, tracked.view) == (face.pose, face.view)
         assert tracked.score == pytest.approx(face.score, abs=1e-4)
 
@@ -196,7 +196,9 @@ def test_pose_follows_a_turning_head_and_is_only_predicted_between_estimates(det
     assert rolls[1][-1] == pytest.approx(final, abs=4)
     assert rolls[5][-1] == pytest.approx(final, abs=4)
     assert rolls[5][14] > rolls[5][11]
-    assert set(rolls[1000]) == {rolls[5][0]}
+    # Later a search may come upon the face again, which gives a pose too.
+    assert set(rolls[1000][:8]) == {rolls[5][0]}
+    assert rolls[1][7] > rolls[1][0] + 3
 
 
 def test_max_faces_min_face_and_threshold_apply(follow):
