@@ -174,10 +174,11 @@ def test_videos_are_tracked_and_drawn(detector):
         frames = list(drawn.decode(video=0))
     assert [frame.time for frame in frames] == pytest.approx([n / RATE for n in range(FRAMES)])
     box = lines(run)[FRAMES - 1]["faces"][0]["box"]
-    edge = np.s_[int(box["y"] + box["height"] / 2), int(box["x"]) - 2 : int(box["x"]) + 3]
     *_, source = av.open(clips[0]).decode(video=0)
-    after, before = (f.to_ndarray(format="rgb24")[edge].astype(int) for f in (frames[-1], source))
-    assert np.abs(after - before).max() > 30
+    rows = slice(int(box["y"] + box["height"] / 4), int(box["y"] + box["height"] * 3 / 4))
+    after, before = (f.to_ndarray(format="rgb24")[rows, :250] for f in (frames[-1], source))
+    change, left = np.abs(after.astype(int) - before).mean(axis=(0, 2)), int(box["x"])
+    assert change[left - 2 : left + 3].max() > 3 * change[: left - 10].mean()
 
 
 def test_a_service_gives_the_same_lines_and_its_refusals_end_the_run(detector):
