@@ -20,6 +20,7 @@ class ScanLayout(BaseModel, frozen=True):
     octave_bonus: float = 0
     # Small faces come in crowds: each sure one lets this many windows pass under the threshold.
     crowd_windows: int = 0
+    crowd_power: float = 1  # of the count of such faces: the last windows of a crowd find little
     # The finest levels are scanned only around cues over these, on the level above. Finest first.
     least_cues: tuple[float, ...] = ()
     top_side: int = 0  # a level that is no longer shows even a face that overflows it

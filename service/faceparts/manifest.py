@@ -11,7 +11,7 @@ from faceparts.layout import ScanLayout, WindowLayout
 from faceparts.query import METHODS, Method
 
 FORMATS = 1, 2
-SINCE_FORMAT_2 = {"scan": {"least_cues", "top_side"}, "thresholds": {"acceptance"}}
+SINCE_FORMAT_2 = {"scan": {"crowd_power", "least_cues", "top_side"}, "thresholds": {"acceptance"}}
 FILE_NAME = "manifest.json"
 GRAPHS = (
     *("scan", "window", "pose", "components", "geometry", "visibility", "refinement", "overlap"),

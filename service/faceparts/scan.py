@@ -62,8 +62,8 @@ class Scan:
         kept = self.suppress(faces, scores, overlap)
         faces, scores = faces[kept], scores[kept]
         sure_and_small = boxes.areas(faces[scores > 0]) < (CROWD_FACE / finest) ** 2
-        count = np.count_nonzero(scores > threshold)
-        count += crowd_windows * np.count_nonzero(sure_and_small)
+        crowd = int(np.count_nonzero(sure_and_small)) ** self.layout.crowd_power
+        count = np.count_nonzero(scores > threshold) + int(crowd_windows * crowd)
         return faces[:count], scores[:count]
 
     def levels(self, pyramid: Pyramid, min_face: float) -> range:

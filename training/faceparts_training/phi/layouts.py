@@ -11,6 +11,7 @@ SCAN = ScanLayout(
     unit=16,
     octave_bonus=0.16,
     crowd_windows=10,
+    crowd_power=0.6,
     least_cues=(0.4, -0.65),
     top_side=40,
 )
