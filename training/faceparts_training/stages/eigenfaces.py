@@ -3,6 +3,7 @@
 from typing import Self
 
 import numpy as np
+from scipy.linalg import block_diag
 from sklearn.base import BaseEstimator
 from sklearn.decomposition import PCA
 from sklearn.metrics import roc_curve
@@ -41,14 +42,21 @@ class Eigenfaces(BaseEstimator):
 
 @converter(Eigenfaces)
 def write_eigenfaces(faces: Eigenfaces, g: Builder, x: str) -> str:
-    centred = g.Sub(x, faces.pca_.mean_)
-    u = g.MatMul(centred, faces.pca_.components_.T)
-    whole = g.Mul(g.ReduceSumSquare(centred, [1]), -0.5 / faces.rho_)
-    principal = 0.5 / faces.rho_ - 0.5 / faces.lambdas_
-    density = g.Add(g.Gemm(g.Mul(u, u), principal[:, None], [faces.peak_]), whole)
     if faces.others_ is None:
-        return density
-    return g.Sub(density, write_eigenfaces(faces.others_, g, x))
+        return write_densities([faces], g, x)
+    return g.MatMul(write_densities([faces, faces.others_], g, x), [[1.0], [-1.0]])
+
+
+def write_densities(models: list[Eigenfaces], g: Builder, x: str) -> str:
+    """Equation 1, a column a model. |x − μ|² is multiplied out, so that they share |x|²."""
+    pcas, rhos = [model.pca_ for model in models], np.array([model.rho_ for model in models])
+    means = np.array([pca.mean_ for pca in pcas])
+    shifts = np.concatenate([-pca.components_ @ pca.mean_ for pca in pcas])
+    u = g.Gemm(x, np.concatenate([pca.components_ for pca in pcas]).T, shifts)
+    principal = block_diag(*(0.5 / model.rho_ - 0.5 / model.lambdas_ for model in models)).T
+    peaks = np.array([model.peak_ for model in models]) - 0.5 * (means**2).sum(axis=1) / rhos
+    whole = g.Add(g.Gemm(x, means.T / rhos, peaks), g.Mul(g.ReduceSumSquare(x, [1]), -0.5 / rhos))
+    return g.Gemm(g.Mul(u, u), principal, whole)
 
 
 def optimal_threshold(confidences: Floats, is_face: Flags) -> float:

@@ -2,12 +2,11 @@
 
 import numpy as np
 from onnx import TensorProto
-from scipy.linalg import block_diag
 
 from faceparts.arrays import Floats
 from faceparts_training.graphs import Builder, converter
 from faceparts_training.stages.cascade import ACCEPTED, REJECTED, Cascade
-from faceparts_training.stages.eigenfaces import Eigenfaces
+from faceparts_training.stages.eigenfaces import write_densities
 from faceparts_training.stages.linear import write_linear
 
 
@@ -27,7 +26,7 @@ def write_linear_cascade(cascade: LinearCascade, g: Builder, rows: str) -> str:
         return np.array([getattr(view, name) for view in views])
 
     if (method := cascade.detector.method) != "svm":
-        confidences = _write_confidences([view.eigenfaces_ for view in views], g, x)
+        confidences = write_densities([view.eigenfaces_ for view in views], g, x)
     if method == "eigen":
         verdicts = g.Div(g.Sub(confidences, each("t_o_")), each("spread_"))
         verdicts = g.Clip(verdicts, REJECTED, ACCEPTED)
@@ -39,16 +38,3 @@ def write_linear_cascade(cascade: LinearCascade, g: Builder, rows: str) -> str:
     return g.GatherElements(
         verdicts, g.Cast(g.Gather(rows, [-2], axis=1), to=TensorProto.INT64), axis=1
     )
-
-
-def _write_confidences(views: list[Eigenfaces], g: Builder, x: str) -> str:
-    """A column a view. |x − μ|² is multiplied out, so that all the views share |x|²."""
-    pcas, rhos = [view.pca_ for view in views], np.array([view.rho_ for view in views])
-    means = np.array([pca.mean_ for pca in pcas])
-    shifts = np.concatenate([-pca.components_ @ pca.mean_ for pca in pcas])
-    u = g.Gemm(x, np.concatenate([pca.components_ for pca in pcas]).T, shifts)
-    principal = block_diag(*(0.5 / view.rho_ - 0.5 / view.lambdas_ for view in views)).T
-    weights = np.concatenate([principal, np.tile(-0.5 / rhos, (means.shape[1], 1))])
-    peaks = np.array([view.peak_ for view in views]) - 0.5 * (means**2).sum(axis=1) / rhos
-    terms = g.Concat(u, x, axis=1)
-    return g.Gemm(g.Mul(terms, terms), weights, g.Gemm(x, means.T / rhos, peaks))
