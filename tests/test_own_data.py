@@ -19,7 +19,7 @@ from faceparts_training.errors import BadLabels, Occupied
 from faceparts_training.evaluation import evaluate
 from faceparts_training.refit.comparison import Comparison
 from faceparts_training.refit.split import Split
-from support import ASTRONAUT, DATA, HOPPER, needs_data, overlap
+from support import ASTRONAUT, DATA, HOPPER, ROOT, needs_data, overlap
 
 WITHOUT_TORCH = "import sys, faceparts.cli as cli; cli.main(); assert 'torch' not in sys.modules"
 
@@ -192,6 +192,13 @@ def test_a_photo_that_nobody_labelled_is_pointed_out(folders, detector, tmp_path
         [replace(first, **unlabelled), *others], tmp_path / "m"
     )
     assert "seem to hold faces, such as '0.jpg'" in caplog.text
+
+
+def test_a_model_of_format_1_is_a_base(folders, detector, tmp_path):
+    base = faceparts.Detector(ROOT / "tests/models").store["format-1"]
+    refit.Recipe(base).train(coco.load(folders).photos, tmp_path / "heads")
+    (face,) = faceparts.Detector(tmp_path).detect(HOPPER, model="heads").faces
+    assert overlap(face.box, head_box(detector.detect(HOPPER).faces[0].box)) > 0.75
 
 
 def test_a_refit_is_no_base(refusal, folders, trained):
