@@ -12,7 +12,7 @@ from faceparts import rotation
 from faceparts.anatomy import COMPONENTS
 from faceparts.errors import BadQuery
 from faceparts.pyramid import Pyramid
-from support import ASTRONAUT, COFFEE, HOPPER, overlap
+from support import ASTRONAUT, COFFEE, DATA, HOPPER, needs_data, overlap
 
 FACE = 180, 64, 92, 112  # the astronaut's
 
@@ -102,7 +102,8 @@ def test_a_mirror_swaps_left_and_right(detector, astronaut):
 @pytest.mark.parametrize("quarters", range(4))
 def test_any_orientation_gives_the_upright_answer_turned(detector, quarters):
     photo = Image.open(HOPPER)
-    upright = detector.components(photo).faces[0]
+    upright = detector.components(photo, orientation="any").faces[0]
+    assert abs(upright.pose.roll - detector.pose(photo).faces[0].pose.roll) < 3
     turned = photo.rotate(-90 * quarters, expand=True)
     face = detector.components(turned, orientation="any").faces[0]
     assert abs((face.pose.roll - upright.pose.roll - 90 * quarters + 180) % 360 - 180) < 1
@@ -113,6 +114,15 @@ def test_any_orientation_gives_the_upright_answer_turned(detector, quarters):
     assert (eye.x, eye.y) == pytest.approx(expected, abs=0.3)
     given = detector.pose(turned, orientation="any", box=[list(dict(face.box).values())]).faces[0]
     assert abs((given.pose.roll - face.pose.roll + 180) % 360 - 180) < 8
+
+
+@needs_data
+def test_any_orientation_turns_no_plain_face_upside_down(detector):
+    for photo in sorted((DATA / "dev/fddb").glob("*.jpg")):
+        upright = detector.pose(photo, threshold=0.999).faces
+        for face in detector.pose(photo, orientation="any", threshold=0.999).faces:
+            same = [other for other in upright if overlap(face.box, other.box) > 0.5]
+            assert all(abs(face.pose.roll - other.pose.roll) < 45 for other in same), photo.name
 
 
 def test_given_boxes_are_answered_in_order_and_unfiltered(detector):

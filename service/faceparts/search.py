@@ -81,7 +81,8 @@ class Search:
         found = []
         for quarters in turns:
             stages, size = self._turned_back(image, quarters)
-            found.append(stages.find(self.min_face, self.query.threshold).turned(quarters, *size))
+            faces = stages.find(self.min_face, self.query.threshold, upright=self.turns == 1)
+            found.append(faces.turned(quarters, *size))
         faces = found[0] if len(found) == 1 else stages.merged(Faces.joined(found))
         inside = boxes.areas(boxes.clip(faces.boxes, self.width, self.height)) >= 1
         faces = faces.where(inside)

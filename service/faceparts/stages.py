@@ -30,12 +30,16 @@ class Stages:
     method: Method = "combined"
     detail: Detail = "pose"
 
-    def find(self, min_face: float, threshold: float) -> Faces:
-        """The faces in the whole image, best first."""
+    def find(self, min_face: float, threshold: float, upright: bool = True) -> Faces:
+        """The faces in the whole image, best first.
+
+        Unless it is known to be `upright`, the scan settles none: it may be as sure of a face that
+        is upside down.
+        """
         limits = self.model.manifest.thresholds
         windows, scores = self.model.scan(self.pyramid, min_face, limits.scan, limits.scan_overlap)
         accepted = Faces.none()
-        if limits.acceptance:
+        if limits.acceptance and upright:
             accepted, unsettled = self._accepted(windows, scores, limits.acceptance)
             windows, scores = windows[unsettled], scores[unsettled]
         examined = self.reconsidered(self.examine(windows, scores), limits.doubt)
