@@ -44,9 +44,9 @@ def test_a_tiny_run_gives_a_model_that_is_served(tmp_path):
         "--recipe",
         "default",
         "--scan-steps",
-        "250",
+        "500",
         "--window-steps",
-        "100",
+        "350",
         "--name",
         "tiny",
     ]

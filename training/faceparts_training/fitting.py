@@ -38,6 +38,7 @@ log = logging.getLogger(__name__)
 
 LOWEST_SCAN_OUTPUT = -1.2  # far below the margin, every cell would pass
 SAME_FACE = 0.33  # the overlap with an accepted face above which a window is not examined
+FEWEST_SURE = 50  # windows to draw a line through, however few the scan accepts
 SMALL_FACE = 20  # pixels
 MOST_EXAMPLES = 6000  # for a fit whose time grows faster than its examples
 LOST_TO_CASCADE = 0.003  # the share of faces that the SVM's verdict may settle as no face
@@ -220,8 +221,8 @@ class Fitting:
         """An accepted window is worth what the later stages would have said of its like."""
         if (output := self.settings.accepted_output) is None:
             return None
-        best = np.argsort(-self.calibration.scan_scores)
-        held = self.calibration[best[: max((self.calibration.scan_scores > output).sum(), 2)]]
+        outputs = self.calibration.scan_scores
+        held = self.calibration[np.argsort(-outputs)[: max((outputs > output).sum(), FEWEST_SURE)]]
         odds, _ = self.draft.graph("merge_combined")(self._evidence(held, "combined"))
         slope, intercept = np.polyfit(held.scan_scores, odds, 1, w=held.weights**0.5).tolist()
         return Acceptance(output=output, overlap=SAME_FACE, slope=slope, intercept=intercept)
