@@ -27,11 +27,9 @@ class Job:
                 f"{boxes:,} boxes are more than the {limits.max_boxes:,} that max_boxes allows. "
                 "Send them in several calls."
             )
-        self._reduction = search.reduction
-        self._turns = search.turns
         windows = 2 * boxes * search.model.manifest.window.size**2
-        self.pixels = picture.pixels() + self._turns * (windows or self._scanned(limits))
-        self.memory = WORKSPACE + max(picture.memory(self._reduction), self._pyramid_memory())
+        self.pixels = picture.pixels() + search.turns * (windows or self._scanned(limits))
+        self.memory = WORKSPACE + max(picture.memory(search.reduction), self._pyramid_memory())
         if self.memory > limits.max_decoded_bytes:
             cause = "boxes this small" if boxes else f"min_face={search.min_face:g}"
             raise TooLarge(
@@ -44,7 +42,7 @@ class Job:
     def run(self) -> Json:
         """The reply as plain dictionaries, which is cheaper when it is only to be serialised."""
         search = self._search
-        faces = search.run(self._picture.decode(self._reduction))
+        faces = search.run(self._picture.decode(search.reduction))
         return {
             "image": {"width": search.width, "height": search.height},
             "model": {"name": search.model.name, "version": search.model.manifest.version},
@@ -71,6 +69,6 @@ class Job:
         """Every level is held by Pillow and by NumPy, and the largest once more in between."""
         levels = 1 / (1 - 4 ** (-1 / self._search.model.manifest.scan.levels_per_octave))
         copies = 2 * levels + 1
-        if self._turns > 1:
+        if self._search.turns > 1:
             copies += levels + 1  # the last turn's pyramid, and the image before it was turned
-        return int(4 * copies * self._picture.pixels(self._reduction))
+        return int(4 * copies * self._picture.pixels(self._search.reduction))

@@ -23,7 +23,7 @@ class ScanLayout(BaseModel, frozen=True):
     crowd_power: float = 1  # of the count of such faces: the last windows of a crowd find little
     # The finest levels are scanned only around cues over these, on the level above. Finest first.
     least_cues: tuple[float, ...] = ()
-    top_side: int = 0  # a level that is no longer shows even a face that overflows it
+    top_side: int = 0  # the scan ends at a level this small, where any face of the image fits
 
     def first_level(self, scales: Floats, min_face: float) -> int:
         """The coarsest level on which the scan can still find `min_face`."""

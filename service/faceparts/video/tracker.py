@@ -39,8 +39,6 @@ CLEAR_MARGIN = 2.2  # log-odds above the first of these, for a face beyond doubt
 NEWCOMER_MARGIN = 3.9  # the same for a face that appears in mid-shot: 0.98
 LEAST = 0.02  # however low the threshold: a window on anything at all would be followed for ever
 
-NO_FACES = Faces.none()
-
 
 class Footage(Protocol):
     """One frame, from a file or live."""
@@ -222,7 +220,7 @@ class Tracker:
         rows = np.array([(*track.box, track.odds, *track.shown_pose) for track in shown])
         views = views_of(np.array([track.pose for track in shown]))
         faces = replace(
-            NO_FACES, boxes=rows[:, :4], odds=rows[:, 4], poses=rows[:, 5:], views=views
+            Faces.none(), boxes=rows[:, :4], odds=rows[:, 4], poses=rows[:, 5:], views=views
         )
         entries = describe(faces, "pose", *self._size)
         return [{"id": track.id, **entry} for track, entry in zip(shown, entries, strict=True)]

@@ -119,7 +119,7 @@ def scan_map(network: ScanNetwork, samples: Pixels) -> onnx.ModelProto:
 
 
 def _shuffled(g: Builder, x: str, channels: int) -> str:
-    """(1, h, w, 2·2·channels) to (2h, 2w, channels). DepthToSpace takes five times as long."""
+    """(1, h, w, 2·2·channels) to (2h, 2w, channels). DepthToSpace is slower."""
     halves = g.Transpose(g.Reshape(x, [0, 0, 0, 2, -1]), perm=[0, 1, 3, 2, 4])
     return g.Reshape(g.Flatten(halves, axis=3), [0, -1, channels])
 

@@ -50,7 +50,7 @@ class ScanLesson:
         return self._face(random, CROP, distant=kind < 0.48)
 
     def _tiled(self, random: Random) -> Crop:
-        """Four times the lessons for the same work, and the seams that the scan's sheets have."""
+        """Four times the lessons for the same work, in as little room as a cued region has."""
         pixels = np.empty((CROP, CROP, 3), np.uint8)
         corners = (0, 0), (TILE, 0), (0, TILE), (TILE, TILE)
         labels = [_paste(self._tile(random), pixels, x, y) for x, y in corners]
@@ -76,7 +76,7 @@ class ScanLesson:
         return _around(source, face, scale, side, random)
 
     def _pasted(self, random: Random) -> Crop:
-        """A small whole image, on grey as at a pyramid's top, or on a photo as in a collage.
+        """A small whole image, on grey, or on a photo as in a collage.
 
         Some hold no face, so that a seam is no sign of one.
         """
