@@ -11,7 +11,7 @@ from tqdm import tqdm
 from faceparts import boxes
 from faceparts.arrays import Floats, Integers
 from faceparts_training.phi.augment import Source
-from faceparts_training.photos import Photo
+from faceparts_training.photos import Photo, Sight
 
 PORTRAIT_FILL = 0.3  # a lone face that covers this much of its photo comes without surroundings
 SMALLEST_FACE = 6
@@ -31,6 +31,10 @@ class Sources:
             for row in np.flatnonzero(boxes.sizes(source.photo.boxes) >= SMALLEST_FACE)
         ]
         self._odds = np.cumsum([_odds(*face) for face in self._faces]).tolist()
+        self._portrait_odds = np.cumsum([_rarity(s.photo) for s in self.portraits]).tolist()
+
+    def portrait(self, random: Random) -> SourceFace:
+        return random.choices(self.portraits, cum_weights=self._portrait_odds)[0], 0
 
     def scene_face(self, random: Random) -> SourceFace:
         return random.choices(self._faces, cum_weights=self._odds)[0]
@@ -60,6 +64,12 @@ def _odds(source: Source, row: int) -> float:
     """A crowd's faces are alike, so each counts for less. Narrow ones, in profile, are rare."""
     width, height = boxes.extents(source.photo.boxes[row])
     return math.pow(len(source.photo.boxes), -0.35) * (2.5 if width < 0.62 * height else 1)
+
+
+def _rarity(portrait: Photo) -> float:
+    """Profiles hold most of the error in pose, and really covered components are few."""
+    yaw, covered = abs(portrait.poses[0, 0]), (portrait.sights[0] == Sight.HIDDEN).any()
+    return 2.2 if yaw > 50 or (covered and yaw < 30) else 1
 
 
 def _is_portrait(source: Source) -> bool:

@@ -64,7 +64,7 @@ class WindowLesson:
         return np.concatenate([self._batch(random)[1] for _ in range(batches)])[:count]
 
     def _batch(self, random: Random) -> tuple[list[Example], Pixels]:
-        chosen = [(random.choice(self.sources.portraits), 0) for _ in range(PORTRAITS)]
+        chosen = [self.sources.portrait(random) for _ in range(PORTRAITS)]
         chosen += [self.sources.scene_face(random) for _ in range(SCENE_FACES)]
         faces = [self._face(*face, n < PORTRAITS, random) for n, face in enumerate(chosen)]
         others = [self._non_face(random) for _ in range(NON_FACES)]
