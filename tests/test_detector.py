@@ -125,6 +125,26 @@ def test_any_orientation_turns_no_plain_face_upside_down(detector):
             assert all(abs(face.pose.roll - other.pose.roll) < 45 for other in same), photo.name
 
 
+@needs_data
+def test_any_orientation_adds_hardly_a_face_to_upright_photos(detector):
+    photos = sorted((DATA / "dev/fddb").glob("*.jpg"))[::2]
+    upright, any_way = (
+        sum(len(detector.detect(photo, orientation=way).faces) for photo in photos)
+        for way in ("upright", "any")
+    )
+    assert any_way == pytest.approx(upright, rel=0.03)
+
+
+@pytest.mark.parametrize("quarters", [1, 2, 3])
+def test_any_orientation_finds_a_face_that_lies_unlike_the_others(detector, astronaut, quarters):
+    collage, person = Image.new("RGB", (768, 256)), astronaut.resize((256, 256))
+    for place, turn in enumerate((0, 0, quarters)):
+        collage.paste(person.rotate(-90 * turn), (256 * place, 0))
+    faces = detector.pose(collage, orientation="any", threshold=0.9).faces
+    faces.sort(key=lambda face: face.box.x)
+    assert [round(face.pose.roll / 90) % 4 for face in faces] == [0, 0, quarters]
+
+
 def test_given_boxes_are_answered_in_order_and_unfiltered(detector):
     boxes = [(20, 380, 80, 90), FACE, FACE]
     faces = detector.components(ASTRONAUT, box=boxes, threshold=0.9, max_faces=1).faces

@@ -194,8 +194,9 @@ def test_a_photo_that_nobody_labelled_is_pointed_out(folders, detector, tmp_path
     assert "seem to hold faces, such as '0.jpg'" in caplog.text
 
 
-def test_a_model_of_format_1_is_a_base(folders, detector, tmp_path):
-    base = faceparts.Detector(ROOT / "tests/models").store["format-1"]
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
+def test_a_model_of_a_released_format_is_a_base(folders, detector, tmp_path, name):
+    base = faceparts.Detector(ROOT / "tests/models").store[name]
     refit.Recipe(base).train(coco.load(folders).photos, tmp_path / "heads")
     (face,) = faceparts.Detector(tmp_path).detect(HOPPER, model="heads").faces
     assert overlap(face.box, head_box(detector.detect(HOPPER).faces[0].box)) > 0.75

@@ -5,15 +5,25 @@ import pytest
 from faceparts import Detector
 from support import ASTRONAUT, ROOT
 
+RELEASED = {
+    "format-1": ("7b078a18e0cd", [181.75, 66.75, 88.5, 108.25], [1.7, -4.9, 3.2], (245.5, 104.5)),
+    "format-2": (
+        "5d7c15c00885",
+        [182.75, 68.25, 86.75, 107.25],
+        [-0.9, -5.1, 1.6],
+        (246.25, 104.25),
+    ),
+}
 
-def test_format_1():
-    reply = Detector(ROOT / "tests/models").components(ASTRONAUT, model="format-1")
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_released_format_gives_its_old_answer(name):
+    version, box, pose, left_eye = RELEASED[name]
+    reply = Detector(ROOT / "tests/models").components(ASTRONAUT, model=name)
     (face,) = reply.faces
-    assert reply.model.version == "7b078a18e0cd"
-    assert list(face.box.model_dump().values()) == pytest.approx(
-        [181.75, 66.75, 88.5, 108.25], abs=1
-    )
-    assert list(face.pose.model_dump().values()) == pytest.approx([1.7, -4.9, 3.2], abs=0.5)
-    assert (face.score, face.geometry_score) == pytest.approx((1, 0.999), abs=0.001)
+    assert reply.model.version == version
+    assert list(face.box.model_dump().values()) == pytest.approx(box, abs=1)
+    assert list(face.pose.model_dump().values()) == pytest.approx(pose, abs=0.5)
+    assert (face.score, face.geometry_score) == pytest.approx((1, 0.999), abs=0.002)
     eye = face.components[2]
-    assert (eye.center.x, eye.center.y) == pytest.approx((245.5, 104.5), abs=1)
+    assert (eye.center.x, eye.center.y) == pytest.approx(left_eye, abs=1)

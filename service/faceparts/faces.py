@@ -11,6 +11,11 @@ from faceparts import boxes, rotation
 from faceparts.arrays import Flags, Floats, Integers
 
 
+def score_of(odds: Floats) -> Floats:
+    """The logistic function, in a form that cannot overflow."""
+    return np.asarray(0.5 + 0.5 * np.tanh(odds / 2))
+
+
 @dataclass(slots=True)
 class Faces:
     """Positions are in pixels of the image, and may lie past its edges."""
@@ -26,7 +31,7 @@ class Faces:
 
     @property
     def scores(self) -> Floats:
-        return np.asarray(0.5 + 0.5 * np.tanh(self.odds / 2))
+        return score_of(self.odds)
 
     def __len__(self) -> int:
         return len(self.odds)

@@ -70,5 +70,5 @@ class Job:
         levels = 1 / (1 - 4 ** (-1 / self._search.model.manifest.scan.levels_per_octave))
         copies = 2 * levels + 1
         if self._search.turns > 1:
-            copies += levels + 1  # the last turn's pyramid, and the image before it was turned
+            copies += levels + 1  # the best turn's pyramid, and the image before it was turned
         return int(4 * copies * self._picture.pixels(self._search.reduction))

@@ -10,8 +10,15 @@ from faceparts.anatomy import COMPONENTS, ComponentName
 from faceparts.layout import ScanLayout, WindowLayout
 from faceparts.query import METHODS, Method
 
-FORMATS = 1, 2
-SINCE_FORMAT_2 = {"scan": {"crowd_power", "least_cues", "top_side"}, "thresholds": {"acceptance"}}
+FORMATS = 1, 2, 3
+# The keys that each older format lacks, which must not change its models' versions.
+LATER_KEYS: dict[int, dict[str, set[str]]] = {
+    1: {
+        "scan": {"crowd_power", "least_cues", "top_side"},
+        "thresholds": {"acceptance", "scan_box_share"},
+    },
+    2: {"thresholds": {"scan_box_share"}},
+}
 FILE_NAME = "manifest.json"
 GRAPHS = (
     *("scan", "window", "pose", "components", "geometry", "visibility", "refinement", "overlap"),
@@ -35,6 +42,7 @@ class Thresholds(BaseModel, frozen=True):
     merge_overlap: float  # two boxes that overlap by more are one face
     doubt: tuple[float, float] = (0, 0)  # a face that scores between these gets a second look
     acceptance: Acceptance | None = None
+    scan_box_share: float = 0  # in an examined face's box: the two guesses err in different ways
 
     @field_validator("cascade")
     @classmethod
@@ -43,7 +51,7 @@ class Thresholds(BaseModel, frozen=True):
 
 
 class Manifest(BaseModel, frozen=True):
-    format: Literal[1, 2] = 2
+    format: Literal[1, 2, 3] = 3
     description: str
     scan: ScanLayout
     window: WindowLayout
@@ -60,9 +68,7 @@ class Manifest(BaseModel, frozen=True):
 
     @cached_property
     def version(self) -> str:
-        left_out: Any = {"description": True, "recipe": True}
-        if self.format == 1:
-            left_out |= SINCE_FORMAT_2
+        left_out: Any = {"description": True, "recipe": True, **LATER_KEYS.get(self.format, {})}
         return checksum(self.model_dump_json(exclude=left_out).encode())[:12]
 
 

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from PIL import Image
 
-from faceparts import boxes
+from faceparts import boxes, way_up
 from faceparts.arrays import Floats
 from faceparts.describe import Detail
 from faceparts.errors import BadQuery
@@ -73,17 +73,16 @@ class Search:
 
     def run(self, image: Image.Image) -> Faces:
         """The faces in `image`: upright RGB, shrunk by `reduction`."""
-        turns = range(self.turns)
         if len(given := self.given_boxes):
+            turns = range(self.turns)
             looks = Faces.joined([self._look_at(given, image, quarters) for quarters in turns])
             best = looks.odds.reshape(len(turns), -1).argmax(axis=0) * len(given)
             return replace(looks[best + np.arange(len(given))], boxes=given)
-        found = []
-        for quarters in turns:
-            stages, size = self._turned_back(image, quarters)
-            faces = stages.find(self.min_face, self.query.threshold, upright=self.turns == 1)
-            found.append(faces.turned(quarters, *size))
-        faces = found[0] if len(found) == 1 else stages.merged(Faces.joined(found))
+        if self.turns > 1:
+            turned_back = partial(self._turned_back, image)
+            faces = way_up.find(turned_back, self.min_face, self.query.threshold)
+        else:
+            faces = self._turned_back(image, 0)[0].find(self.min_face, self.query.threshold)
         inside = boxes.areas(boxes.clip(faces.boxes, self.width, self.height)) >= 1
         faces = faces.where(inside)
         return faces[: self.query.max_faces] if self.query.max_faces else faces
@@ -94,7 +93,7 @@ class Search:
         windows = boxes.turn(given, -quarters, *(size[::-1] if quarters % 2 else size))
         return stages.examine(stages.examine(windows).boxes).turned(quarters, *size)
 
-    def _turned_back(self, image: Image.Image, quarters: int) -> tuple[Stages, tuple[int, int]]:
+    def _turned_back(self, image: Image.Image, quarters: int) -> way_up.Turn:
         """The stages for the image turned counter-clockwise, and its size before it was shrunk."""
         image = image.transpose(COUNTER_CLOCKWISE[quarters - 1]) if quarters else image
         reduction = self.reduction

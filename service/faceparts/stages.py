@@ -9,7 +9,7 @@ from faceparts import boxes
 from faceparts.anatomy import views_of
 from faceparts.arrays import Floats, Integers
 from faceparts.describe import Detail
-from faceparts.faces import Faces
+from faceparts.faces import Faces, score_of
 from faceparts.manifest import Acceptance
 from faceparts.model import Model
 from faceparts.pyramid import Pyramid
@@ -30,33 +30,39 @@ class Stages:
     method: Method = "combined"
     detail: Detail = "pose"
 
-    def find(self, min_face: float, threshold: float, upright: bool = True) -> Faces:
-        """The faces in the whole image, best first.
-
-        Unless it is known to be `upright`, the scan settles none: it may be as sure of a face that
-        is upside down.
-        """
+    def find(self, min_face: float, threshold: float) -> Faces:
+        """The faces in the whole image, best first."""
         limits = self.model.manifest.thresholds
-        windows, scores = self.model.scan(self.pyramid, min_face, limits.scan, limits.scan_overlap)
+        windows, scores = self.propose(min_face)
         accepted = Faces.none()
-        if limits.acceptance and upright:
+        if limits.acceptance:
             accepted, unsettled = self._accepted(windows, scores, limits.acceptance)
             windows, scores = windows[unsettled], scores[unsettled]
-        examined = self.reconsidered(self.examine(windows, scores), limits.doubt)
-        faces = Faces.joined([accepted, examined])
-        large_enough = boxes.areas(faces.boxes) >= (SIZE_TOLERANCE * min_face) ** 2
-        return self.merged(faces.where(large_enough & (faces.scores >= threshold)))
+        least = min(threshold, limits.doubt[0]) if any(limits.doubt) else threshold
+        examined = self.reconsidered(self.examine(windows, scores, least=least), limits.doubt)
+        faces = wanted(Faces.joined([accepted, examined]), min_face, threshold)
+        return self.merged(faces) if len(examined) else faces
+
+    def propose(self, min_face: float) -> tuple[Floats, Floats]:
+        """Stage 1: windows and the scan's scores, best first."""
+        limits = self.model.manifest.thresholds
+        return self.model.scan(self.pyramid, min_face, limits.scan, limits.scan_overlap)
 
     def examine(
-        self, windows: Floats, scan_scores: Floats | None = None, poses: Floats | None = None
+        self,
+        windows: Floats,
+        scan_scores: Floats | None = None,
+        poses: Floats | None = None,
+        least: float = 0,
     ) -> Faces:
         """Stages 2 to 6. Windows that come from no scan are all answered, in their order.
 
-        `poses`, such as a tracker predicts, take the place of stage 2.
+        `poses`, such as a tracker predicts, take the place of stage 2. Windows that score under
+        `least` may be left out.
         """
         return Faces.joined(
             [
-                self._examine(_part(windows, b), _part(scan_scores, b), _part(poses, b))
+                self._examine(_part(windows, b), _part(scan_scores, b), _part(poses, b), least)
                 for b in _batches(len(windows))
             ]
         )
@@ -69,8 +75,8 @@ class Stages:
 
     def reconsidered(self, faces: Faces, doubt: tuple[float, float]) -> Faces:
         """A false face seldom survives a second look, at the refined box, and a true one gains."""
-        (least, most), scores = doubt, faces.scores
-        if not ((least < scores) & (scores < most)).any():
+        least, most = doubt
+        if least == most or not ((least < faces.scores) & (faces.scores < most)).any():
             return faces
         faces = self.merged(faces)
         doubtful = (least < faces.scores) & (faces.scores < most)
@@ -97,7 +103,9 @@ class Stages:
         ]
         return faces, np.concatenate(apart)
 
-    def _examine(self, windows: Floats, scan_scores: Floats | None, poses: Floats | None) -> Faces:
+    def _examine(
+        self, windows: Floats, scan_scores: Floats | None, poses: Floats | None, least: float
+    ) -> Faces:
         model, layout, scale = self.model, self.model.manifest.window, float(self.pyramid.scales[0])
         centres, sides = boxes.centres(windows), layout.sides(windows, scale)
         vectors, maps = model.phi(self.pyramid.windows(centres, sides, layout.size))
@@ -119,10 +127,15 @@ class Stages:
 
         evidence = merge_input(scan_scores, verdicts, geometry, boxes.sizes(windows) * scale)
         odds, odds_without_scan = model.merge[self.method](evidence)
-        (offsets,) = model.refinement(vectors)
+        odds = odds_without_scan if scan_scores is None else odds
+        if least and score_of(odds.max()) < least:
+            return Faces.none()
+        corners = boxes.decode(model.refinement(vectors)[0], centres, sides)
+        if scan_scores is not None:
+            corners += model.manifest.thresholds.scan_box_share * (windows - corners)
         return Faces(
-            boxes.decode(offsets, centres, sides),
-            odds_without_scan if scan_scores is None else odds,
+            corners,
+            odds,
             poses,
             views,
             geometry_scores,
@@ -139,6 +152,11 @@ class Stages:
         scores, places = self.model.visibility(np.concatenate([peaks, poses, vectors], axis=1))
         centres = origins + places * sides
         return scores, centres, np.tile(centres, 2) + self.model.component_boxes * sides
+
+
+def wanted(faces: Faces, min_face: float, threshold: float) -> Faces:
+    large_enough = boxes.areas(faces.boxes) >= (SIZE_TOLERANCE * min_face) ** 2
+    return faces.where(large_enough & (faces.scores >= threshold))
 
 
 def _batches(count: int) -> list[slice]:

@@ -1,0 +1,49 @@
+"""The faces of a photo that may be stored sideways or upside down.
+
+The scan settles none here: it may be as sure of a face that is upside down.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from faceparts.arrays import Floats
+from faceparts.faces import Faces
+from faceparts.stages import Stages, wanted
+
+Turn = tuple[Stages, tuple[int, int]]  # for the image turned back, and its size there
+
+GLANCED_OUTPUT = 0.3  # of the scan: weaker windows say little about the way up
+STRAY_ODDS = -3  # added to the log-odds of a face that lies another way than its photo
+
+
+class Glance(NamedTuple):
+    quarters: int
+    turn: Turn
+    faces: Faces
+    unseen: tuple[Floats, Floats]  # the other windows, and their scores
+
+    def evidence(self) -> float:
+        return float(np.logaddexp(0, self.faces.odds).sum())
+
+
+def find(turned_back: Callable[[int], Turn], min_face: float, threshold: float) -> Faces:
+    """A glance at each turn tells the photo's way up, and only that turn is examined in full."""
+    found: list[Faces] = []
+
+    def glance(quarters: int) -> Glance:
+        stages, size = turn = turned_back(quarters)
+        windows, scores = stages.propose(min_face)
+        count = max(int(np.count_nonzero(scores > GLANCED_OUTPUT)), 1)
+        faces = stages.merged(stages.examine(windows[:count], scores[:count]))
+        found.append(replace(faces, odds=faces.odds + STRAY_ODDS).turned(quarters, *size))
+        return Glance(quarters, turn, faces, (windows[count:], scores[count:]))
+
+    # Lazily, so that only the best turn's pyramid is kept while the next is made.
+    quarters, (stages, size), faces, unseen = max(map(glance, range(4)), key=Glance.evidence)
+    faces = Faces.joined([faces, stages.examine(*unseen)])
+    faces = stages.reconsidered(faces, stages.model.manifest.thresholds.doubt)
+    found[quarters] = faces.turned(quarters, *size)
+    return stages.merged(wanted(Faces.joined(found), min_face, threshold))
