@@ -77,6 +77,17 @@ def test_an_interrupted_descent_ends_where_an_unbroken_one_does(tmp_path):
     torch.testing.assert_close(further.network.state_dict(), unbroken.network.state_dict())
 
 
+def test_a_loss_that_is_no_number_stops_the_descent_and_spares_its_checkpoint(tmp_path):
+    def loss(factor):
+        return lambda network, _: factor * network(torch.randn(2, 3, 32, 32)).mean()
+
+    descent = Descent(ScanNetwork, tmp_path / "scan.pt", steps=6, seed=1)
+    descent.run(loss(1), until=2)
+    with pytest.raises(FloatingPointError, match="step 2"):
+        descent.run(loss(np.nan), until=4)
+    assert Descent(ScanNetwork, tmp_path / "scan.pt", steps=6, seed=1).step == 2
+
+
 def test_a_start_of_another_shape_is_passed_over_with_a_warning(tmp_path, caplog):
     torch.save({"network": WindowNetwork().state_dict()}, tmp_path / "scan.pt")
     started, fresh = (

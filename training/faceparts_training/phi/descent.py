@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 Network = TypeVar("Network", bound=nn.Module)
 
 PEAK_RATE, WARM_UP, SAVE_EVERY = 0.004, 100, 1000
+LONG_RUN = 16_000  # steps: past it the rate falls with their root, or noise would waste the gain
 
 
 class Descent(Generic[Network]):
@@ -54,6 +55,8 @@ class Descent(Generic[Network]):
             while self.step < until:
                 self.network.zero_grad()
                 value = loss(self.network, Random(f"{self.seed} {self.step}"))
+                if not value.isfinite():
+                    raise FloatingPointError(f"The {name}'s loss is {value} at step {self.step}.")
                 value.backward()  # type: ignore[no-untyped-call]
                 for optimiser in self.optimisers:
                     optimiser.param_groups[0]["lr"] = self._rate()
@@ -74,7 +77,8 @@ class Descent(Generic[Network]):
 
     def _rate(self) -> float:
         """The weights shrink along with the rate, so it takes a square to calm them evenly."""
-        return PEAK_RATE * min((self.step + 1) / WARM_UP, (1 - self.step / self.steps) ** 2)
+        peak = PEAK_RATE * min(LONG_RUN / self.steps, 1) ** 0.5
+        return float(peak * min((self.step + 1) / WARM_UP, (1 - self.step / self.steps) ** 2))
 
     def _save(self) -> None:
         optimisers = [optimiser.state_dict() for optimiser in self.optimisers]
