@@ -1,6 +1,6 @@
 """The windows that the real scan proposes on labelled photos: what stages 2 to 6 learn from."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -40,6 +40,10 @@ class Examples:
     def __getitem__(self, rows: Any) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
 
 def collect(
     variants: Iterable[Variant],
@@ -56,15 +60,14 @@ def collect(
         if len(windows):
             centres, sides = boxes.centres(windows), layout.sides(windows)
             is_face, faces, poses, points, sights = _labels(photo, windows)
-            parts.append(
-                (
-                    *(np.full(len(windows), number), windows, sides, scores),
-                    *phi(pyramid.windows(centres, sides, layout.size)),
-                    *(np.full(len(windows), photo.weight), is_face, photo.is_background(windows)),
-                    *(faces, poses, (points - centres[:, None]) / sides[:, None, None], sights),
-                )
+            columns: tuple[Any, ...] = (
+                *(np.full(len(windows), number), windows, sides, scores),
+                *phi(pyramid.windows(centres, sides, layout.size)),
+                *(np.full(len(windows), photo.weight), is_face, photo.is_background(windows)),
+                *(faces, poses, (points - centres[:, None]) / sides[:, None, None], sights),
             )
-    return Examples(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+            parts.append(Examples(*columns))
+    return Examples.joined(parts)
 
 
 def _labels(photo: Photo, windows: Floats) -> tuple[Flags, Floats, Floats, Floats, Integers]:

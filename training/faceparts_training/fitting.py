@@ -56,6 +56,7 @@ class Settings:
     merge_overlap: float = 0.3
     doubt: tuple[float, float] = (0, 0)
     accepted_output: float | None = None  # of the scan, above which a window needs no other judge
+    scan_box_share: float = 0
     copies: int = 4  # of each photo, varied
     seed: int = 0
     pose: PoseEstimator = field(default_factory=lambda: SharedPose(c=100, epsilon=1))
@@ -104,6 +105,7 @@ class Fitting:
             merge_overlap=self.settings.merge_overlap,
             doubt=self.settings.doubt,
             acceptance=self._acceptance(),
+            scan_box_share=self.settings.scan_box_share,
         )
         entries = {
             k: getattr(self.settings, k) for k in ("description", "scan", "window", "components")
@@ -183,7 +185,7 @@ class Fitting:
         self.draft.put("components", exports.components(estimator, chosen.maps.shape[1:]))
 
     def _fit_visibility(self) -> None:
-        faces = self.calibration[self.calibration.is_face]
+        faces = Examples.joined([e[e.is_face] for e in (self.examples, self.calibration)])
         x = np.concatenate([self._peaks(faces), self._poses(faces), faces.vectors], axis=1)
         estimator = clone(self.settings.visibility).fit(x, faces.points, faces.sights)
         self.draft.put("visibility", exports.visibility(estimator))
@@ -235,6 +237,7 @@ class Fitting:
     def _survivors(self, examples: Examples, odds: Floats) -> Integers:
         (offsets,) = self.draft.graph("refinement")(examples.vectors)
         refined = boxes.decode(offsets, boxes.centres(examples.windows), examples.sides)
+        refined += self.settings.scan_box_share * (examples.windows - refined)
         suppress, overlap = Suppression(self.draft.graph("overlap")), self.settings.merge_overlap
         images = np.split(np.arange(len(odds)), np.flatnonzero(np.diff(examples.images)) + 1)
         return np.concatenate(
