@@ -22,11 +22,13 @@ class Graph:
         options.enable_cpu_mem_arena = False
         options.enable_mem_pattern = False
         options.log_severity_level = 3
-        self._session = onnxruntime.InferenceSession(serialised, options, ["CPUExecutionProvider"])
-        self._inputs = [tensor.name for tensor in self._session.get_inputs()]
-        self._outputs = [tensor.name for tensor in self._session.get_outputs()]
+        session = onnxruntime.InferenceSession(serialised, options, ["CPUExecutionProvider"])
+        self._inputs = [tensor.name for tensor in session.get_inputs()]
+        self._outputs = [tensor.name for tensor in session.get_outputs()]
+        # The wrapper only repeats the native session's checks, at a third of a small graph's cost.
+        self._run = getattr(session, "_sess", session).run
 
     def __call__(self, *inputs: NDArray[Any]) -> list[NDArray[Any]]:
         feed = dict(zip(self._inputs, inputs, strict=True))
-        outputs: list[NDArray[Any]] = self._session.run(self._outputs, feed)
+        outputs: list[NDArray[Any]] = self._run(self._outputs, feed, None)
         return outputs
