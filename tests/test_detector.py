@@ -80,6 +80,13 @@ def test_finds_a_face_that_the_frame_cuts(detector, astronaut, frame):
     assert overlap((box.x + frame[0], box.y + frame[1], box.width, box.height), FACE) > 0.45
 
 
+@pytest.mark.parametrize("side", [33, 48, 64, 100, 128, 224, 500, 1024])
+def test_finds_a_face_larger_than_a_frame_of_any_size(detector, astronaut, side):
+    """The coarsest level that is scanned has a different size for each."""
+    (face,) = detector.detect(astronaut.crop((188, 82, 264, 158)).resize((side, side))).faces
+    assert overlap(face.box, (0, 0, side, side)) > 0.7
+
+
 @pytest.mark.parametrize("degrees", [-45, -20, 20, 45])
 def test_roll_is_clockwise(detector, astronaut, degrees):
     upright = angles(detector.pose(astronaut).faces[0])

@@ -86,6 +86,10 @@ def test_scan(random):
     assert_agrees(cells, x)
     assert_agrees(cells.fit_cue(x, cued, WEIGHTS[cued]), x)
     assert ((cells.predict(x)[:, 5] > 0) == cued).mean() > 0.9
+    before = cells.predict(x)
+    after = cells.favour_large(0.5).predict(x)
+    assert after[:, 0] == pytest.approx(before[:, 0] + before[:, 3:5].mean(axis=1) / 2, abs=1e-4)
+    assert_agrees(cells, x)
 
 
 @pytest.mark.parametrize("kind", [PoseEstimator, SharedPose])

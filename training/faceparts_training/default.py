@@ -48,12 +48,13 @@ SETTINGS = Settings(
     scan=SCAN,
     window=WINDOW,
     components={name: _component_box(name) for name in COMPONENTS},
-    false_windows=33,
-    fitting_reach=0.2,
-    scan_overlap=0.63,
+    false_windows=16,
+    fitting_reach=0.35,
+    scan_overlap=0.55,
     merge_overlap=0.42,
-    doubt=(0.25, 0.99),
+    doubt=(0.5, 0.95),
     accepted_output=1.2,
+    scan_box_share=0.3,
     merge=Merge(by_size=True),
     size_weights=(0.5, 4),
 )
@@ -61,8 +62,8 @@ SETTINGS = Settings(
 
 @dataclass(frozen=True)
 class Recipe:
-    scan_steps: int = 100_000
-    window_steps: int = 70_000
+    scan_steps: int = 150_000
+    window_steps: int = 80_000
     seed: int = 0
     start: str | None = None  # the folder with the networks of an earlier run, to learn on from
 

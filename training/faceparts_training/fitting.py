@@ -61,7 +61,7 @@ class Settings:
     seed: int = 0
     pose: PoseEstimator = field(default_factory=lambda: SharedPose(c=100, epsilon=1))
     detector: ViewDetector = field(
-        default_factory=lambda: LinearViewDetector(c=0.002, caution=0.01)
+        default_factory=lambda: LinearViewDetector(c=0.005, caution=0.003)
     )
     refinement: Refinement = field(default_factory=Refinement)
     visibility: Visibility = field(default_factory=Visibility)

@@ -9,11 +9,10 @@ SCAN = ScanLayout(
     stride=8,
     first_centre=2,
     unit=16,
-    octave_bonus=0.16,
-    crowd_windows=10,
-    crowd_power=0.6,
-    least_cues=(0.4, -0.65),
-    top_side=40,
+    octave_bonus=0.08,
+    crowd_windows=3,
+    least_cues=(0.2, -0.2),
+    top_side=64,
 )
 WINDOW = WindowLayout(size=56, context=1.45, least_side=26)
 MAP_CELLS = 7  # a side of the components' map

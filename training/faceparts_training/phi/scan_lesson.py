@@ -17,7 +17,8 @@ from faceparts_training.phi.sources import FalseWindows, Sources
 from faceparts_training.placement import Placement, move_boxes
 from faceparts_training.stages.cells import CellLabels, label_cells, label_cues
 
-CROP, TILE = 128, 64
+CROP, TILE = 128, SCAN.top_side
+MOST_OVERFLOW = 1.4  # a face's size over its frame's: the top level must find such a one
 WHOLE_CROPS, TILED_CROPS = 11, 13
 FACE_SIZES, DISTANT_SIZES = (8, 54), (2.5, 8)
 
@@ -80,7 +81,10 @@ class ScanLesson:
 
         Some hold no face, so that a seam is no sign of one.
         """
-        pixels, side = np.full((TILE, TILE, 3), GREY, np.uint8), random.randint(14, TILE)
+        pixels, side = (
+            np.full((TILE, TILE, 3), GREY, np.uint8),
+            round(random.triangular(14, TILE, TILE)),
+        )
         if random.random() < 0.4:
             source = random.choice(self.sources.faceless)
             pixels = source.cut(Placement(source.anywhere(random), 0.5, TILE), cv2.BORDER_REFLECT)
@@ -97,7 +101,7 @@ class ScanLesson:
         if kind < 0.75:
             source, row = random.choice(self.sources.portraits), 0
         face = source.photo.boxes[row]
-        size = min(side * random.uniform(0.6, 1.3), FACE_SIZES[1])
+        size = side * random.uniform(0.6, MOST_OVERFLOW)
         return _around(source, face, size / float(boxes.sizes(face)), side, random, 0.15, 0.25)
 
 
@@ -147,7 +151,7 @@ def _mark(network: ScanNetwork, crops: list[Crop]) -> Tensor:
     """Scores are drawn to their boxes' overlap, boxes to their faces, and cues to tiny faces."""
     pixels, faces, ignored = zip(*crops, strict=True)
     answers = network(as_input(np.stack(pixels)))
-    labels = label_cells(SCAN, answers.shape[1:3], faces, ignored, (6.5, 64))
+    labels = label_cells(SCAN, answers.shape[1:3], faces, ignored, (6.5, MOST_OVERFLOW * TILE))
     cues = label_cues(SCAN, answers.shape[1:3], faces, ignored)
     answers, weights = answers.flatten(0, 2), torch.from_numpy(labels.weights)
     overlap, distance = overlap_of(answers[labels.cells, 1:5], torch.from_numpy(labels.offsets))

@@ -142,7 +142,9 @@ class Recipe:
             scan_overlap=base.thresholds.scan_overlap,
             merge_overlap=base.thresholds.merge_overlap,
             doubt=base.thresholds.doubt,
-            accepted_output=None,  # the scan's boxes follow a user's labels only in size
+            # The scan's boxes follow a user's labels only in size.
+            accepted_output=None,
+            scan_box_share=0,
             size_weights=(1, 1),
             fitting_reach=0,
             copies=copies,

@@ -18,6 +18,7 @@ from faceparts_training.stages.linear import bootstrap, fit_standardised, linear
 from faceparts_training.variants import Variant
 
 FACE_SIZES = 8, 48  # over two octaves, so that a face missed on one level has another
+SIZE_BONUS = 0.24
 UNCUED_CELLS = 300_000  # drawn at random: a missed cue loses a face, and a false one only time
 MAP = "scan_map"  # Φ's tensor inside `scan.onnx`, from where another SVM can be fitted
 
@@ -43,6 +44,16 @@ class CellSVM(BaseEstimator):
         wins = 1 / (1 + np.exp(-3 * self.svm_.decision_function(x[is_face])))
         self.regressor_ = fit_standardised(Ridge(), x[is_face], offsets, weights * wins)
         self.heads_ = [self.svm_, self.regressor_]
+        return self
+
+    def favour_large(self, bonus: float) -> Self:
+        """Adds `bonus` times the logarithm of the box's size to the SVM's output.
+
+        A small guess rests on few pixels, and a finer level would see the same face better. The
+        regressor is linear too, so this costs nothing to run.
+        """
+        self.svm_.coef_ += bonus * self.regressor_.coef_[2:].mean(axis=0)
+        self.svm_.intercept_ += bonus * self.regressor_.intercept_[2:].mean()
         return self
 
     def fit_cue(self, x: Floats, is_cued: Flags, weights: Floats) -> Self:
@@ -81,6 +92,7 @@ def fit_cells(phi: onnx.ModelProto, layout: ScanLayout, variants: Iterable[Varia
                     uncued.append(cells[cues.background])
     positives, offsets, weights = (np.concatenate(column) for column in zip(*faces, strict=True))
     svm = CellSVM().fit(*_two_classes(positives, np.concatenate(backgrounds)), offsets, weights)
+    svm.favour_large(SIZE_BONUS)
     if layout.least_cues:
         positives, weights = (np.concatenate(column) for column in zip(*cued, strict=True))
         negatives = np.random.default_rng(0).permutation(np.concatenate(uncued))[:UNCUED_CELLS]
