@@ -24,6 +24,6 @@ def test_a_released_format_gives_its_old_answer(name):
     assert reply.model.version == version
     assert list(face.box.model_dump().values()) == pytest.approx(box, abs=1)
     assert list(face.pose.model_dump().values()) == pytest.approx(pose, abs=0.5)
-    assert (face.score, face.geometry_score) == pytest.approx((1, 0.999), abs=0.002)
+    assert (face.score, face.geometry_score) == pytest.approx((1, 0.999), abs=0.001)
     eye = face.components[2]
     assert (eye.center.x, eye.center.y) == pytest.approx(left_eye, abs=1)

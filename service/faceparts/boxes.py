@@ -39,6 +39,11 @@ def clip(boxes: Floats, width: float, height: float) -> Floats:
     return np.minimum(np.maximum(boxes, 0), np.array([width, height] * 2, boxes.dtype))
 
 
+def toward(boxes: Floats, others: Floats, share: float) -> Floats:
+    """Each box moved this share of the way to the other in its row."""
+    return boxes + share * (others - boxes)
+
+
 def shared_areas(a: Floats, b: Floats) -> Floats:
     """The area that each box of `a` (rows) has in common with each of `b` (columns)."""
     near = np.maximum(a[:, None, :2], b[None, :, :2])

@@ -11,7 +11,7 @@ from faceparts import boxes, rotation
 from faceparts.arrays import Flags, Floats, Integers
 
 
-def score_of(odds: Floats) -> Floats:
+def score_of(odds: Floats | float) -> Floats:
     """The logistic function, in a form that cannot overflow."""
     return np.asarray(0.5 + 0.5 * np.tanh(odds / 2))
 

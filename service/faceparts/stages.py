@@ -132,7 +132,7 @@ class Stages:
             return Faces.none()
         corners = boxes.decode(model.refinement(vectors)[0], centres, sides)
         if scan_scores is not None:
-            corners += model.manifest.thresholds.scan_box_share * (windows - corners)
+            corners = boxes.toward(corners, windows, model.manifest.thresholds.scan_box_share)
         return Faces(
             corners,
             odds,

@@ -237,7 +237,7 @@ class Fitting:
     def _survivors(self, examples: Examples, odds: Floats) -> Integers:
         (offsets,) = self.draft.graph("refinement")(examples.vectors)
         refined = boxes.decode(offsets, boxes.centres(examples.windows), examples.sides)
-        refined += self.settings.scan_box_share * (examples.windows - refined)
+        refined = boxes.toward(refined, examples.windows, self.settings.scan_box_share)
         suppress, overlap = Suppression(self.draft.graph("overlap")), self.settings.merge_overlap
         images = np.split(np.arange(len(odds)), np.flatnonzero(np.diff(examples.images)) + 1)
         return np.concatenate(

@@ -12,7 +12,7 @@ from faceparts import boxes
 from faceparts.anatomy import views_of
 from faceparts.describe import Json, describe
 from faceparts.errors import BadQuery
-from faceparts.faces import Faces
+from faceparts.faces import Faces, score_of
 from faceparts.images import ImageLike, Picture
 from faceparts.job import Job
 from faceparts.limits import Limits
@@ -202,7 +202,7 @@ class Tracker:
         for track in self._tracks:
             margin = CLEAR_MARGIN if track.id or cut else NEWCOMER_MARGIN
             track.proven |= track.odds >= self._new_odds + margin
-            if track.hidden or 0.5 + 0.5 * math.tanh(track.odds / 2) < self._query.threshold:
+            if track.hidden or score_of(track.odds) < self._query.threshold:
                 track.plausible_since = None
                 continue
             if track.plausible_since is None:  # a shot's first frame is answered as a photo is

@@ -81,10 +81,8 @@ class ScanLesson:
 
         Some hold no face, so that a seam is no sign of one.
         """
-        pixels, side = (
-            np.full((TILE, TILE, 3), GREY, np.uint8),
-            round(random.triangular(14, TILE, TILE)),
-        )
+        pixels = np.full((TILE, TILE, 3), GREY, np.uint8)
+        side = round(random.triangular(14, TILE, TILE))
         if random.random() < 0.4:
             source = random.choice(self.sources.faceless)
             pixels = source.cut(Placement(source.anywhere(random), 0.5, TILE), cv2.BORDER_REFLECT)
