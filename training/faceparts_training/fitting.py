@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -185,7 +185,11 @@ class Fitting:
         self.draft.put("components", exports.components(estimator, chosen.maps.shape[1:]))
 
     def _fit_visibility(self) -> None:
-        faces = Examples.joined([e[e.is_face] for e in (self.examples, self.calibration)])
+        """Every face teaches the places, but none that fitted the SVMs calibrates their scores."""
+        fit, held = (e[e.is_face] for e in (self.examples, self.calibration))
+        faces = Examples.joined(
+            [replace(fit, sights=np.full_like(fit.sights, Sight.UNKNOWN)), held]
+        )
         x = np.concatenate([self._peaks(faces), self._poses(faces), faces.vectors], axis=1)
         estimator = clone(self.settings.visibility).fit(x, faces.points, faces.sights)
         self.draft.put("visibility", exports.visibility(estimator))
