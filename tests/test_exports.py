@@ -20,7 +20,7 @@ from faceparts_training.stages.geometry import GeometrySVM
 from faceparts_training.stages.kernels import KernelExpansion, ReducedSVM
 from faceparts_training.stages.linear_cascade import LinearCascade
 from faceparts_training.stages.merge import Merge, Refinement
-from faceparts_training.stages.pose import PoseEstimator, SharedPose
+from faceparts_training.stages.pose import LinearPose, PoseEstimator, SharedPose
 from faceparts_training.stages.scan import CellSVM
 from faceparts_training.stages.visibility import Visibility
 
@@ -92,7 +92,7 @@ def test_scan(random):
     assert_agrees(cells, x)
 
 
-@pytest.mark.parametrize("kind", [PoseEstimator, SharedPose])
+@pytest.mark.parametrize("kind", [LinearPose, PoseEstimator, SharedPose])
 def test_pose(random, kind):
     x, _ = two_classes(random, 16)
     assert_agrees(kind(dimensions=12).fit(x, 40 * x[:, :3]), x, tolerance=0.1)

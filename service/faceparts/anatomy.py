@@ -27,6 +27,14 @@ View = Literal["up-frontal", "up-profile", "down-frontal", "down-profile"]
 COMPONENTS: tuple[ComponentName, ...] = get_args(ComponentName)
 VIEWS: tuple[View, ...] = get_args(View)
 
+OTHER_SIDE = {"left": "right", "right": "left"}
+# In a mirror: where each component is in the list, and the sign of each angle.
+MIRRORED = [
+    COMPONENTS.index("_".join(OTHER_SIDE.get(word, word) for word in name.split("_")))
+    for name in COMPONENTS
+]
+MIRRORED_POSE = np.array([-1, 1, -1], np.float32)
+
 PROFILE_FROM = 45  # degrees of yaw
 
 

@@ -46,9 +46,10 @@ def toward(boxes: Floats, others: Floats, share: float) -> Floats:
 
 def shared_areas(a: Floats, b: Floats) -> Floats:
     """The area that each box of `a` (rows) has in common with each of `b` (columns)."""
-    near = np.maximum(a[:, None, :2], b[None, :, :2])
-    far = np.minimum(a[:, None, 2:], b[None, :, 2:])
-    return np.asarray(np.maximum(far - near, 0).prod(axis=-1))
+    # A table for each axis, since NumPy is slow over a last dimension of two.
+    across = np.minimum(a[:, 2:3], b[:, 2]) - np.maximum(a[:, :1], b[:, 0])
+    down = np.minimum(a[:, 3:], b[:, 3]) - np.maximum(a[:, 1:2], b[:, 1])
+    return np.asarray(np.maximum(across, 0) * np.maximum(down, 0))
 
 
 def overlaps(a: Floats, b: Floats) -> Floats:

@@ -1,15 +1,15 @@
 """Arrays of faces as the plain dictionaries of a reply."""
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from faceparts import boxes
 from faceparts.anatomy import COMPONENTS, VIEWS
 from faceparts.arrays import Floats
-from faceparts.faces import Faces
+from faceparts.details import Detail
+from faceparts.faces import Faces, FacesWithComponents
 
-Detail = Literal["detect", "pose", "components"]
 Json = dict[str, Any]
 
 
@@ -22,7 +22,7 @@ def describe(faces: Faces, detail: Detail, width: int, height: int) -> list[Json
             entries, poses, faces.views.tolist(), strict=True
         ):
             entry.update(pose={"yaw": yaw, "pitch": pitch, "roll": roll}, view=VIEWS[view])
-    if detail == "components":
+    if isinstance(faces, FacesWithComponents):
         components = _components(faces, width, height)
         for row, score in enumerate(_scores(faces.geometry_scores)):
             own = components[row * len(COMPONENTS) : (row + 1) * len(COMPONENTS)]
@@ -30,7 +30,7 @@ def describe(faces: Faces, detail: Detail, width: int, height: int) -> list[Json
     return entries
 
 
-def _components(faces: Faces, width: int, height: int) -> list[Json]:
+def _components(faces: FacesWithComponents, width: int, height: int) -> list[Json]:
     columns = (
         COMPONENTS * len(faces),
         _scores(faces.component_scores.ravel()),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Unpack
 
-from faceparts.describe import Detail
+from faceparts.details import Detail
 from faceparts.images import ImageLike, Picture
 from faceparts.job import Job
 from faceparts.limits import Limits

@@ -16,18 +16,15 @@ def score_of(odds: Floats | float) -> Floats:
     return np.asarray(0.5 + 0.5 * np.tanh(odds / 2))
 
 
-@dataclass(slots=True)
+@dataclass
 class Faces:
     """Positions are in pixels of the image, and may lie past its edges."""
 
     boxes: Floats  # (n, 4)
     odds: Floats  # (n,) the log-odds of a face, which still rank those whose score rounds to 1
+    windows: Floats  # (n, 4) the box at which each was last looked
     poses: Floats  # (n, 3)
     views: Integers  # (n,)
-    geometry_scores: Floats  # (n,)
-    component_scores: Floats  # (n, 14), like the next two (n, 0, …) if not asked for
-    component_centres: Floats  # (n, 14, 2)
-    component_boxes: Floats  # (n, 14, 4)
 
     @property
     def scores(self) -> Floats:
@@ -37,29 +34,29 @@ class Faces:
         return len(self.odds)
 
     def __getitem__(self, rows: Integers | Flags | slice) -> Self:
-        return type(self)(*(getattr(self, name)[rows] for name in self.__slots__))
+        return type(self)(*[column[rows] for column in vars(self).values()])
 
     def where(self, chosen: Flags) -> Self:
         return self if chosen.all() else self[chosen]
 
-    @classmethod
-    def bare(cls, corners: Floats, odds: Floats) -> Self:
-        """Faces that no stage has described: all but their boxes and odds is zero."""
-        count, parts = len(odds), np.zeros((len(odds), 0, 4), np.float32)
-        poses, views = np.zeros((count, 3), np.float32), np.zeros(count, np.intp)
-        return cls(corners, odds, poses, views, poses[:, 0], parts[..., 0], parts[..., :2], parts)
+    @staticmethod
+    def bare(corners: Floats, odds: Floats) -> "Faces":
+        """Faces that no stage has looked at: their poses and views are zero."""
+        poses, views = np.zeros((len(odds), 3), np.float32), np.zeros(len(odds), np.intp)
+        return Faces(corners, odds, corners, poses, views)
 
-    @classmethod
+    @staticmethod
     @cache
-    def none(cls) -> Self:
-        return cls.bare(np.empty((0, 4), np.float32), np.empty(0, np.float32))
+    def none() -> "Faces":
+        return Faces.bare(np.empty((0, 4), np.float32), np.empty(0, np.float32))
 
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        parts = [part for part in parts if len(part)] or [cls.none()]
+    @staticmethod
+    def joined(parts: Sequence["Faces"]) -> "Faces":
+        parts = [part for part in parts if len(part)] or [Faces.none()]
         if len(parts) == 1:
             return parts[0]
-        return cls(*(np.concatenate([getattr(p, name) for p in parts]) for name in cls.__slots__))
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return type(parts[0])(*map(np.concatenate, columns))
 
     def turned(self, quarters: int, width: float, height: float) -> Self:
         """The same faces once their image, of this size, is turned clockwise."""
@@ -68,7 +65,21 @@ class Faces:
         return replace(
             self,
             boxes=boxes.turn(self.boxes, quarters, width, height),
+            windows=boxes.turn(self.windows, quarters, width, height),
             poses=rotation.turn(self.poses, np.full(len(self), 90.0 * quarters)),
+        )
+
+
+@dataclass
+class FacesWithComponents(Faces):
+    geometry_scores: Floats  # (n,)
+    component_scores: Floats  # (n, 14)
+    component_centres: Floats  # (n, 14, 2)
+    component_boxes: Floats  # (n, 14, 4)
+
+    def turned(self, quarters: int, width: float, height: float) -> Self:
+        return replace(
+            super().turned(quarters, width, height),
             component_centres=boxes.turn_points(self.component_centres, quarters, width, height),
             component_boxes=boxes.turn(self.component_boxes, quarters, width, height),
         )

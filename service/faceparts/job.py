@@ -10,6 +10,7 @@ from faceparts.query import BoxQuery
 from faceparts.search import Search
 
 WORKSPACE = 24 * MEBIBYTE  # a tile of the scan or a batch of windows, whatever the image's size
+LOOKS_A_BOX = 4  # two for its score, and at most two for its details
 
 
 class Job:
@@ -27,7 +28,7 @@ class Job:
                 f"{boxes:,} boxes are more than the {limits.max_boxes:,} that max_boxes allows. "
                 "Send them in several calls."
             )
-        windows = 2 * boxes * search.model.manifest.window.size**2
+        windows = LOOKS_A_BOX * boxes * search.model.manifest.window.size**2
         self.pixels = picture.pixels() + search.turns * (windows or self._scanned(limits))
         self.memory = WORKSPACE + max(picture.memory(search.reduction), self._pyramid_memory())
         if self.memory > limits.max_decoded_bytes:

@@ -24,6 +24,8 @@ class ScanLayout(BaseModel, frozen=True):
     # The finest levels are scanned only around cues over these, on the level above. Finest first.
     least_cues: tuple[float, ...] = ()
     top_side: int = 0  # the scan ends at a level this small, where any face of the image fits
+    # A window's box is the mean of the cells' boxes that overlap it by more, on whichever level.
+    vote_overlap: float | None = None
 
     def first_level(self, scales: Floats, min_face: float) -> int:
         """The coarsest level on which the scan can still find `min_face`."""
@@ -37,6 +39,7 @@ class WindowLayout(BaseModel, frozen=True):
     size: PositiveInt  # pixels a side, as Φ takes it
     context: PositiveFloat  # the side, over the size of the face's box
     least_side: float  # in pixels of the finest level: a tiny face is known by its surroundings
+    mirror: bool = False  # whether a second look at a face is at its mirror image
 
     def sides(self, faces: Floats, scale: float = 1) -> Floats:
         return np.asarray(np.maximum(boxes.sizes(faces) * self.context, self.least_side / scale))

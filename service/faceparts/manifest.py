@@ -10,14 +10,12 @@ from faceparts.anatomy import COMPONENTS, ComponentName
 from faceparts.layout import ScanLayout, WindowLayout
 from faceparts.query import METHODS, Method
 
-FORMATS = 1, 2, 3
-# The keys that each older format lacks, which must not change its models' versions.
-LATER_KEYS: dict[int, dict[str, set[str]]] = {
-    1: {
-        "scan": {"crowd_power", "least_cues", "top_side"},
-        "thresholds": {"acceptance", "scan_box_share"},
-    },
-    2: {"thresholds": {"scan_box_share"}},
+FORMATS = 1, 2, 3, 4
+# The format that brought each key, which must not change the version of an older model.
+LATER_KEYS = {
+    "scan": {"crowd_power": 2, "least_cues": 2, "top_side": 2, "vote_overlap": 4},
+    "window": {"mirror": 4},
+    "thresholds": {"acceptance": 2, "scan_box_share": 3},
 }
 FILE_NAME = "manifest.json"
 GRAPHS = (
@@ -51,7 +49,7 @@ class Thresholds(BaseModel, frozen=True):
 
 
 class Manifest(BaseModel, frozen=True):
-    format: Literal[1, 2, 3] = 3
+    format: Literal[1, 2, 3, 4] = 4
     description: str
     scan: ScanLayout
     window: WindowLayout
@@ -68,7 +66,10 @@ class Manifest(BaseModel, frozen=True):
 
     @cached_property
     def version(self) -> str:
-        left_out: Any = {"description": True, "recipe": True, **LATER_KEYS.get(self.format, {})}
+        left_out: Any = {"description": True, "recipe": True} | {
+            entry: {key for key, since in keys.items() if since > self.format}
+            for entry, keys in LATER_KEYS.items()
+        }
         return checksum(self.model_dump_json(exclude=left_out).encode())[:12]
 
 

@@ -6,11 +6,12 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from faceparts import manifest
+from faceparts.clusters import Suppression
 from faceparts.errors import BadModel
 from faceparts.manifest import Manifest
 from faceparts.query import METHODS
 from faceparts.runtime import Graph
-from faceparts.scan import Scan, Suppression
+from faceparts.scan import Scan
 
 
 class Model:

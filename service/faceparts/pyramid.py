@@ -47,6 +47,10 @@ class Pyramid:
         return words.view(np.uint8).reshape(-1, size, size, 4)
 
 
+def mirrored(windows: Pixels) -> Pixels:
+    return np.ascontiguousarray(windows.view(np.uint32)[:, :, ::-1]).view(np.uint8)
+
+
 def _shrunk(image: Image.Image, shrink: float) -> Image.Image:
     width, height = (max(int(side * shrink), 1) for side in image.size)
     # Naming the source box keeps the scale exact although the size is rounded.

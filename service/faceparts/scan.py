@@ -1,4 +1,4 @@
-"""Stage 1: the cells of each level are scored, and the best of each cluster becomes a window."""
+"""Stage 1: the cells of each level are scored, and each cluster of boxes becomes a window."""
 
 import math
 from collections.abc import Callable
@@ -8,31 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from faceparts import boxes, focus
-from faceparts.arrays import Floats, Integers, Pixels
+from faceparts.arrays import Floats, Pixels
+from faceparts.clusters import Suppression, voted
 from faceparts.layout import ScanLayout
 from faceparts.pyramid import Pyramid
-from faceparts.runtime import Graph
 
 BONUS_OCTAVES = 3
 CROWD_FACE, CROWD_REACH = 40, 0.5  # pixels; and how far under the threshold a crowd is searched
 CELLS_A_CALL = 128  # a side: a larger level goes in tiles, which bounds memory and suits the cache
 TILE_MARGIN = 12  # cells, more than any cell sees to either side
 SCANNED_WHOLE = 128**2  # pixels: so small a level is not worth the risk of a missed cue
-
-
-class Suppression:
-    """Greedy non-maximum suppression, by onnxruntime's operator."""
-
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
-
-    def __call__(self, faces: Floats, scores: Floats, overlap: float) -> Integers:
-        """The rows that overlap no better one by more than `overlap`, best first."""
-        if len(faces) < 2:
-            return np.arange(len(faces))
-        inputs = faces[None], scores[None, None], np.array([overlap])
-        (kept,) = self._graph(*(array.astype(np.float32, copy=False) for array in inputs))
-        return kept[:, 2]
 
 
 class Patch(NamedTuple):
@@ -58,13 +43,16 @@ class Scan:
         """The boxes that score above `threshold`, in image pixels, and their scores: best first."""
         crowd_windows, finest = self.layout.crowd_windows, float(pyramid.scales[0])
         floor = threshold - CROWD_REACH * bool(crowd_windows)
-        faces, scores = self._hits(self.patches(pyramid, min_face), finest, floor)
-        kept = self.suppress(faces, scores, overlap)
-        faces, scores = faces[kept], scores[kept]
+        hits, outputs = self._hits(self.patches(pyramid, min_face), finest, floor)
+        kept = self.suppress(hits, outputs, overlap)
+        faces, scores = hits[kept], outputs[kept]
         sure_and_small = boxes.areas(faces[scores > 0]) < (CROWD_FACE / finest) ** 2
         crowd = int(np.count_nonzero(sure_and_small)) ** self.layout.crowd_power
         count = np.count_nonzero(scores > threshold) + int(crowd_windows * crowd)
-        return faces[:count], scores[:count]
+        faces, scores = faces[:count], scores[:count]
+        if self.layout.vote_overlap is not None:
+            faces = voted(faces, hits, outputs, self.layout.vote_overlap)
+        return faces, scores
 
     def levels(self, pyramid: Pyramid, min_face: float) -> range:
         """The numbers of the levels to scan, finest first."""

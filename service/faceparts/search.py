@@ -9,7 +9,7 @@ from PIL import Image
 
 from faceparts import boxes, way_up
 from faceparts.arrays import Floats
-from faceparts.describe import Detail
+from faceparts.details import Detail, detailed
 from faceparts.errors import BadQuery
 from faceparts.faces import Faces
 from faceparts.model import Model
@@ -80,25 +80,29 @@ class Search:
             return replace(looks[best + np.arange(len(given))], boxes=given)
         if self.turns > 1:
             turned_back = partial(self._turned_back, image)
-            faces = way_up.find(turned_back, self.min_face, self.query.threshold)
-        else:
-            faces = self._turned_back(image, 0)[0].find(self.min_face, self.query.threshold)
-        inside = boxes.areas(boxes.clip(faces.boxes, self.width, self.height)) >= 1
-        faces = faces.where(inside)
+            faces = way_up.find(turned_back, self.min_face, self.query.threshold, self.detail)
+            return self._reported(faces)
+        stages, _ = self._turned_back(image, 0)
+        faces = self._reported(stages.find(self.min_face, self.query.threshold))
+        return detailed(faces, stages, self.detail)
+
+    def _reported(self, faces: Faces) -> Faces:
+        faces = faces.where(boxes.areas(boxes.clip(faces.boxes, self.width, self.height)) >= 1)
         return faces[: self.query.max_faces] if self.query.max_faces else faces
 
     def _look_at(self, given: Floats, image: Image.Image, quarters: int) -> Faces:
         """Twice, since people draw boxes looser or tighter than the model does."""
         stages, size = self._turned_back(image, quarters)
         windows = boxes.turn(given, -quarters, *(size[::-1] if quarters % 2 else size))
-        return stages.examine(stages.examine(windows).boxes).turned(quarters, *size)
+        faces = stages.examine(stages.examine(windows).boxes)
+        return detailed(faces, stages, self.detail).turned(quarters, *size)
 
     def _turned_back(self, image: Image.Image, quarters: int) -> way_up.Turn:
         """The stages for the image turned counter-clockwise, and its size before it was shrunk."""
         image = image.transpose(COUNTER_CLOCKWISE[quarters - 1]) if quarters else image
         reduction = self.reduction
         pyramid = Pyramid(image, 1 / reduction, self.model.manifest.scan.levels_per_octave)
-        stages = Stages(self.model, pyramid, self.query.method, self.detail)
+        stages = Stages(self.model, pyramid, self.query.method)
         return stages, (image.width * reduction, image.height * reduction)
 
     @cached_property

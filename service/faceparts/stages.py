@@ -1,18 +1,17 @@
 """The six stages, from a pyramid to its faces."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from faceparts import boxes
-from faceparts.anatomy import views_of
+from faceparts.anatomy import MIRRORED_POSE, views_of
 from faceparts.arrays import Floats, Integers
-from faceparts.describe import Detail
 from faceparts.faces import Faces, score_of
 from faceparts.manifest import Acceptance
 from faceparts.model import Model
-from faceparts.pyramid import Pyramid
+from faceparts.pyramid import Pyramid, mirrored
 from faceparts.query import Method
 
 BATCH = 128  # windows a call: a crowd's memory stays bounded, and within the cache
@@ -28,7 +27,11 @@ class Stages:
     model: Model
     pyramid: Pyramid
     method: Method = "combined"
-    detail: Detail = "pose"
+
+    @property
+    def scale(self) -> float:
+        """Pixels of the finest level, to a pixel of the image."""
+        return float(self.pyramid.scales[0])
 
     def find(self, min_face: float, threshold: float) -> Faces:
         """The faces in the whole image, best first."""
@@ -54,16 +57,19 @@ class Stages:
         scan_scores: Floats | None = None,
         poses: Floats | None = None,
         least: float = 0,
+        mirror: bool = False,
     ) -> Faces:
         """Stages 2 to 6. Windows that come from no scan are all answered, in their order.
 
         `poses`, such as a tracker predicts, take the place of stage 2. Windows that score under
-        `least` may be left out.
+        `least` may be left out. With `mirror`, Φ is shown their mirror images.
         """
         return Faces.joined(
             [
-                self._examine(_part(windows, b), _part(scan_scores, b), _part(poses, b), least)
-                for b in _batches(len(windows))
+                self._examine(
+                    _part(windows, b), _part(scan_scores, b), _part(poses, b), least, mirror
+                )
+                for b in batches(len(windows))
             ]
         )
 
@@ -81,34 +87,35 @@ class Stages:
         faces = self.merged(faces)
         doubtful = (least < faces.scores) & (faces.scores < most)
         first = faces[doubtful]
-        second = self.examine(first.boxes)
+        second = self.examine(first.boxes, mirror=self.model.manifest.window.mirror)
         second.odds = first.odds + SECOND_SAY * (second.odds - first.odds)
         second.boxes = (first.boxes + second.boxes) / 2
         return Faces.joined([faces[~doubtful], second])
 
     def _accepted(self, windows: Floats, scores: Floats, limits: Acceptance) -> tuple[Faces, Any]:
-        """The faces that the scan is sure of, and which windows are none of them.
-
-        Their boxes and scores are the scan's, so the later stages run only to give details.
-        """
+        """The faces that the scan is sure of, and which windows are none of them."""
         if not (count := int(np.count_nonzero(scores > limits.output))):
             return Faces.none(), slice(None)
         odds = limits.slope * scores[:count] + limits.intercept
         faces = self.merged(Faces.bare(windows[:count], odds))
-        if self.detail != "detect":
-            faces = replace(self.examine(faces.boxes), boxes=faces.boxes, odds=faces.odds)
         apart = [
             (boxes.overlaps(windows[batch], faces.boxes) <= limits.overlap).all(axis=1)
-            for batch in _batches(len(windows))
+            for batch in batches(len(windows))
         ]
         return faces, np.concatenate(apart)
 
     def _examine(
-        self, windows: Floats, scan_scores: Floats | None, poses: Floats | None, least: float
+        self,
+        windows: Floats,
+        scan_scores: Floats | None,
+        poses: Floats | None,
+        least: float,
+        mirror: bool,
     ) -> Faces:
-        model, layout, scale = self.model, self.model.manifest.window, float(self.pyramid.scales[0])
+        model, layout, scale = self.model, self.model.manifest.window, self.scale
         centres, sides = boxes.centres(windows), layout.sides(windows, scale)
-        vectors, maps = model.phi(self.pyramid.windows(centres, sides, layout.size))
+        pixels = self.pyramid.windows(centres, sides, layout.size)
+        vectors, maps = model.phi(mirrored(pixels) if mirror else pixels)
 
         poses = model.pose(vectors)[0] if poses is None else poses
         views = views_of(poses)
@@ -122,36 +129,20 @@ class Stages:
             views, verdicts = views[unsettled], verdicts[unsettled]
             scan_scores = scan_scores[unsettled]
 
-        (peaks,) = model.components(maps)
-        geometry, geometry_scores = model.geometry(peaks)
+        geometry, _ = model.geometry(*model.components(maps))
 
         evidence = merge_input(scan_scores, verdicts, geometry, boxes.sizes(windows) * scale)
         odds, odds_without_scan = model.merge[self.method](evidence)
         odds = odds_without_scan if scan_scores is None else odds
         if least and score_of(odds.max()) < least:
             return Faces.none()
-        corners = boxes.decode(model.refinement(vectors)[0], centres, sides)
+        (offsets,) = model.refinement(vectors)
+        if mirror:
+            offsets[:, 0], poses = -offsets[:, 0], poses * MIRRORED_POSE
+        corners = boxes.decode(offsets, centres, sides)
         if scan_scores is not None:
             corners = boxes.toward(corners, windows, model.manifest.thresholds.scan_box_share)
-        return Faces(
-            corners,
-            odds,
-            poses,
-            views,
-            geometry_scores,
-            *self._components(peaks, vectors, poses, centres[:, None], sides[:, None, None]),
-        )
-
-    def _components(
-        self, peaks: Floats, vectors: Floats, poses: Floats, origins: Floats, sides: Floats
-    ) -> tuple[Floats, Floats, Floats]:
-        """Each component's score, centre and box."""
-        if self.detail != "components":
-            nothing = np.empty((len(peaks), 0, 4), np.float32)
-            return nothing[..., 0], nothing[..., :2], nothing
-        scores, places = self.model.visibility(np.concatenate([peaks, poses, vectors], axis=1))
-        centres = origins + places * sides
-        return scores, centres, np.tile(centres, 2) + self.model.component_boxes * sides
+        return Faces(corners, odds, windows, poses, views)
 
 
 def wanted(faces: Faces, min_face: float, threshold: float) -> Faces:
@@ -159,7 +150,7 @@ def wanted(faces: Faces, min_face: float, threshold: float) -> Faces:
     return faces.where(large_enough & (faces.scores >= threshold))
 
 
-def _batches(count: int) -> list[slice]:
+def batches(count: int) -> list[slice]:
     return [slice(start, start + BATCH) for start in range(0, count, BATCH)]
 
 

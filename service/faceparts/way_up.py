@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from faceparts.arrays import Floats
+from faceparts.details import Detail, detailed
 from faceparts.faces import Faces
 from faceparts.stages import Stages, wanted
 
@@ -29,21 +30,30 @@ class Glance(NamedTuple):
         return float(np.logaddexp(0, self.faces.odds).sum())
 
 
-def find(turned_back: Callable[[int], Turn], min_face: float, threshold: float) -> Faces:
+def find(
+    turned_back: Callable[[int], Turn], min_face: float, threshold: float, detail: Detail
+) -> Faces:
     """A glance at each turn tells the photo's way up, and only that turn is examined in full."""
     found: list[Faces] = []
 
     def glance(quarters: int) -> Glance:
-        stages, size = turn = turned_back(quarters)
+        stages, _ = turn = turned_back(quarters)
         windows, scores = stages.propose(min_face)
         count = max(int(np.count_nonzero(scores > GLANCED_OUTPUT)), 1)
         faces = stages.merged(stages.examine(windows[:count], scores[:count]))
-        found.append(replace(faces, odds=faces.odds + STRAY_ODDS).turned(quarters, *size))
+        found.append(replace(faces, odds=faces.odds + STRAY_ODDS))
         return Glance(quarters, turn, faces, (windows[count:], scores[count:]))
 
     # Lazily, so that only the best turn's pyramid is kept while the next is made.
-    quarters, (stages, size), faces, unseen = max(map(glance, range(4)), key=Glance.evidence)
-    faces = Faces.joined([faces, stages.examine(*unseen)])
-    faces = stages.reconsidered(faces, stages.model.manifest.thresholds.doubt)
-    found[quarters] = faces.turned(quarters, *size)
-    return stages.merged(wanted(Faces.joined(found), min_face, threshold))
+    best = max(map(glance, range(4)), key=Glance.evidence)
+    stages, _ = best.turn
+    faces = Faces.joined([best.faces, stages.examine(*best.unseen)])
+    found[best.quarters] = stages.reconsidered(faces, stages.model.manifest.thresholds.doubt)
+
+    def as_stored(quarters: int, faces: Faces) -> Faces:
+        if not len(faces := stages.merged(wanted(faces, min_face, threshold))):
+            return faces
+        own, size = best.turn if quarters == best.quarters else turned_back(quarters)
+        return detailed(faces, own, detail).turned(quarters, *size)
+
+    return stages.merged(Faces.joined([as_stored(*turn) for turn in enumerate(found)]))

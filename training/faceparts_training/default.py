@@ -50,7 +50,7 @@ SETTINGS = Settings(
     components={name: _component_box(name) for name in COMPONENTS},
     false_windows=16,
     fitting_reach=0.35,
-    scan_overlap=0.55,
+    scan_overlap=0.45,
     merge_overlap=0.42,
     doubt=(0.5, 0.95),
     accepted_output=1.2,
@@ -74,9 +74,9 @@ class Recipe:
         if draft.lacks("window"):
             self._learn_phi(share(photos, Share.FEATURES), work, draft)
         settings = replace(SETTINGS, seed=self.seed)
-        fitting = Fitting(
-            draft, settings, share(photos, Share.STAGES), share(photos, Share.CALIBRATION)
-        )
+        held = share(photos, Share.STAGES), share(photos, Share.CALIBRATION)
+        portraits = [p for p in share(photos, Share.FEATURES) if p.sights.any()]
+        fitting = Fitting(draft, settings, *held, portraits=portraits)
         data = [folder.name for folder in folders]
         fitting.run(destination, {"name": "default", "data": data, **asdict(self)})
 

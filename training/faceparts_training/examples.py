@@ -1,6 +1,6 @@
 """The windows that the real scan proposes on labelled photos: what stages 2 to 6 learn from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -13,10 +13,11 @@ from faceparts.layout import WindowLayout
 from faceparts.pyramid import Pyramid
 from faceparts.runtime import Graph
 from faceparts.scan import Scan
-from faceparts_training.photos import Photo, Sight
+from faceparts_training.photos import NEAR_FACE, Photo, Sight
 from faceparts_training.variants import Variant
 
 ON_FACE = 0.4  # a window with this overlap is a face; one between it and background is neither
+JITTER = 0.06  # of a face's size: about the scan's error
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,18 @@ class Examples:
     weights: Floats
     is_face: Flags
     is_background: Flags
-    faces: Floats  # the labelled box
+    faces: Floats  # the labelled box, which a window has even if it is only near the face
     poses: Floats
     points: Floats  # from -0.5 to 0.5 across the window
     sights: Integers
 
     def __getitem__(self, rows: Any) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def overlaps(self, guesses: Floats) -> Floats:
+        """Of each row's guess with its labelled box, or NaN."""
+        pairs = zip(guesses[:, None], self.faces[:, None], strict=True)
+        return np.array([boxes.overlaps(*pair).item() for pair in pairs])
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -53,10 +59,45 @@ def collect(
     phi: Graph,
     layout: WindowLayout,
 ) -> Examples:
+    return _collect(
+        variants,
+        lambda pyramid, _: scan(pyramid, 0, threshold, overlap),
+        phi,
+        layout,
+        scan.layout.levels_per_octave,
+    )
+
+
+def around_labels(
+    variants: Iterable[Variant], phi: Graph, layout: WindowLayout, seed: int
+) -> Examples:
+    """A window near each labelled face, with no scan.
+
+    On a tight crop the scan errs with the pose, as it does on no whole photo, and a regressor that
+    learned from its windows would learn that too.
+    """
+    random = np.random.default_rng(seed)
+
+    def jittered(_: Pyramid, photo: Photo) -> tuple[Floats, Floats]:
+        shifts, growths = np.split(random.normal(0, JITTER, (len(photo.boxes), 3)), [2], axis=1)
+        centres = boxes.centres(photo.boxes) + shifts * boxes.sizes(photo.boxes)[:, None]
+        windows = boxes.around(centres, boxes.extents(photo.boxes) * np.exp(1.5 * growths))
+        return windows.astype(np.float32), np.full(len(windows), np.nan)
+
+    return _collect(variants, jittered, phi, layout)
+
+
+def _collect(
+    variants: Iterable[Variant],
+    propose: Callable[[Pyramid, Photo], tuple[Floats, Floats]],
+    phi: Graph,
+    layout: WindowLayout,
+    levels_per_octave: int = 1,
+) -> Examples:
     parts = []
     for number, variant in enumerate(variants):
-        pyramid, photo = Pyramid(variant.image, 1, scan.layout.levels_per_octave), variant.photo
-        windows, scores = scan(pyramid, 0, threshold, overlap)
+        pyramid, photo = Pyramid(variant.image, 1, levels_per_octave), variant.photo
+        windows, scores = propose(pyramid, photo)
         if len(windows):
             centres, sides = boxes.centres(windows), layout.sides(windows)
             is_face, faces, poses, points, sights = _labels(photo, windows)
@@ -71,17 +112,17 @@ def collect(
 
 
 def _labels(photo: Photo, windows: Floats) -> tuple[Flags, Floats, Floats, Floats, Integers]:
-    overlaps = np.pad(
-        boxes.overlaps(windows, photo.boxes), ((0, 0), (0, 1)), constant_values=ON_FACE
-    )
-    match = overlaps.argmax(axis=1)  # the extra column stands for no face
+    overlaps = boxes.overlaps(windows, photo.boxes)
 
-    def matched(labels: Any, missing: float) -> Any:
+    def matched(labels: Any, missing: float, least: float = ON_FACE) -> Any:
+        """The extra row stands for no face."""
+        rows = np.pad(overlaps, ((0, 0), (0, 1)), constant_values=least).argmax(axis=1)
         return np.concatenate([labels, np.full((1, *labels.shape[1:]), missing, labels.dtype)])[
-            match
+            rows
         ]
 
     sights = matched(photo.sights.reshape(-1, len(COMPONENTS)), Sight.UNKNOWN)
     sights[photo.is_background(windows)] = Sight.HIDDEN
-    faces, poses, points = (matched(x, np.nan) for x in (photo.boxes, photo.poses, photo.points))
-    return match < len(photo.boxes), faces, poses, points, sights
+    faces = matched(photo.boxes, np.nan, NEAR_FACE)
+    poses, points = matched(photo.poses, np.nan), matched(photo.points, np.nan)
+    return overlaps.max(axis=1, initial=0) >= ON_FACE, faces, poses, points, sights

@@ -13,16 +13,17 @@ from sklearn.base import clone
 from faceparts import boxes
 from faceparts.anatomy import ComponentName, views_of
 from faceparts.arrays import Floats, Integers
+from faceparts.clusters import Suppression
 from faceparts.layout import ScanLayout, WindowLayout
 from faceparts.manifest import Acceptance, Thresholds
 from faceparts.pyramid import Pyramid
 from faceparts.query import METHODS, Method
 from faceparts.runtime import Graph
-from faceparts.scan import Scan, Suppression
+from faceparts.scan import Scan
 from faceparts.stages import cascade_input, merge_input
 from faceparts_training import exports, graphs
 from faceparts_training.draft import Draft
-from faceparts_training.examples import Examples, collect
+from faceparts_training.examples import ON_FACE, Examples, around_labels, collect
 from faceparts_training.photos import Photo, Sight
 from faceparts_training.stages import cascade, scan
 from faceparts_training.stages.cascade import Cascade, LinearViewDetector, ViewDetector
@@ -30,7 +31,7 @@ from faceparts_training.stages.components import ComponentSVMs
 from faceparts_training.stages.geometry import GeometrySVM
 from faceparts_training.stages.linear_cascade import LinearCascade
 from faceparts_training.stages.merge import VERDICT, Merge, Refinement
-from faceparts_training.stages.pose import PoseEstimator, SharedPose
+from faceparts_training.stages.pose import LinearPose, PoseEstimator
 from faceparts_training.stages.visibility import Visibility
 from faceparts_training.variants import variants
 
@@ -59,7 +60,7 @@ class Settings:
     scan_box_share: float = 0
     copies: int = 4  # of each photo, varied
     seed: int = 0
-    pose: PoseEstimator = field(default_factory=lambda: SharedPose(c=100, epsilon=1))
+    pose: LinearPose | PoseEstimator = field(default_factory=LinearPose)
     detector: ViewDetector = field(
         default_factory=lambda: LinearViewDetector(c=0.005, caution=0.003)
     )
@@ -74,12 +75,17 @@ class Settings:
 
 @dataclass
 class Fitting:
-    """The draft must hold `window`, and either `scan_map` or a fitted `cells`."""
+    """The draft must hold `window`, and either `scan_map` or a fitted `cells`.
+
+    `portraits` are more photos for pose and components alone. Φ may have learned from them: unlike
+    in telling faces from the rest, it does hardly better there on its own photos.
+    """
 
     draft: Draft
     settings: Settings
     fitting_photos: Sequence[Photo]
     calibration_photos: Sequence[Photo]
+    portraits: Sequence[Photo] = field(default=(), kw_only=True)
 
     def run(self, destination: Path, recipe: dict[str, Any]) -> None:
         steps = {
@@ -120,6 +126,17 @@ class Fitting:
     def calibration(self) -> Examples:
         return self._collect(self.calibration_photos, min(self.settings.copies, 2))
 
+    @cached_property
+    def _faces(self) -> Examples:
+        """What pose and components learn from."""
+        if not self.portraits:
+            return self.examples[self.examples.is_face]
+        varied = variants(self.portraits, 2, self.settings.seed, "portraits")
+        found = around_labels(
+            varied, self.draft.graph("window"), self.settings.window, self.settings.seed
+        )
+        return found[found.is_face]
+
     def _collect(self, photos: Sequence[Photo], copies: int) -> Examples:
         varied = variants(photos, copies, self.settings.seed, "windows")
         threshold = self.draft.note("scan", "threshold") - self.settings.fitting_reach
@@ -151,8 +168,10 @@ class Fitting:
         self.draft.put("scan", self.draft.proto("cells"), threshold=float(allowed[0]))
 
     def _fit_pose(self) -> None:
-        posed = self._some(np.isfinite(self.examples.poses[:, 0]))
-        estimator = clone(self.settings.pose).fit(posed.vectors, posed.poses)
+        posed = np.isfinite(self._faces.poses[:, 0])
+        estimator = clone(self.settings.pose).fit(
+            self._faces.vectors[posed], self._faces.poses[posed]
+        )
         self.draft.put("pose", exports.whole(estimator, "vectors", "poses"))
 
     def _fit_cascade(self, method: Method) -> None:
@@ -177,19 +196,18 @@ class Fitting:
         self.draft.put(f"cascade_{method}", graph, threshold=0 if method == "eigen" else threshold)
 
     def _fit_components(self) -> None:
-        labelled = self.examples.is_face & (self.examples.sights != Sight.UNKNOWN).any(axis=1)
-        rows = [self._some_rows(labelled), self._some_rows(self.examples.is_background, 3000)]
-        chosen = self.examples[np.concatenate(rows)]
+        faces = self._faces[(self._faces.sights != Sight.UNKNOWN).any(axis=1)]
+        others = self.examples[self._some_rows(self.examples.is_background, 3000)]
+        chosen = Examples.joined([faces, others])
         estimator = ComponentSVMs(cells=chosen.maps.shape[1])
         estimator.fit(chosen.maps.reshape(len(chosen.maps), -1), chosen.points, chosen.sights)
         self.draft.put("components", exports.components(estimator, chosen.maps.shape[1:]))
 
     def _fit_visibility(self) -> None:
         """Every face teaches the places, but none that fitted the SVMs calibrates their scores."""
-        fit, held = (e[e.is_face] for e in (self.examples, self.calibration))
-        faces = Examples.joined(
-            [replace(fit, sights=np.full_like(fit.sights, Sight.UNKNOWN)), held]
-        )
+        fit = replace(self._faces, sights=np.full_like(self._faces.sights, Sight.UNKNOWN))
+        held = [self.calibration, self.examples] if self.portraits else [self.calibration]
+        faces = Examples.joined([fit, *(e[e.is_face] for e in held)])
         x = np.concatenate([self._peaks(faces), self._poses(faces), faces.vectors], axis=1)
         estimator = clone(self.settings.visibility).fit(x, faces.points, faces.sights)
         self.draft.put("visibility", exports.visibility(estimator))
@@ -207,19 +225,22 @@ class Fitting:
         self.draft.put("refinement", exports.whole(estimator, "vectors", "offsets"))
 
     def _fit_merge(self, method: Method) -> None:
-        """Twice: the first fit picks the window that each face keeps, and only those are scored."""
+        """Twice: the first fit picks the window that each face keeps, and only those are scored.
+
+        A box that ends beside its face counts as false, as it does for whoever uses it.
+        """
         evidence = self._evidence(self.calibration, method)
         unsettled = evidence[:, VERDICT] >= self.draft.note(f"cascade_{method}", "threshold")
         held, evidence = self.calibration[unsettled], evidence[unsettled]
-        known = held.is_face | held.is_background
+        refined = self._refined(held)
+        known = np.isfinite(held.faces[:, 0]) | held.is_background
+        found = held.overlaps(refined) >= ON_FACE
         rarity = (boxes.sizes(held.windows) / SMALL_FACE).clip(*self.settings.size_weights)
-        weights = held.weights * np.where(held.is_face, rarity, 1)
-        estimator = clone(self.settings.merge).fit(
-            evidence[known], held.is_face[known], weights[known]
-        )
-        kept = self._survivors(held, estimator.predict(evidence)[:, 0])
+        weights = held.weights * np.where(found, rarity, 1)
+        estimator = clone(self.settings.merge).fit(evidence[known], found[known], weights[known])
+        kept = self._survivors(refined, estimator.predict(evidence)[:, 0], held.images)
         kept = kept[known[kept]]
-        estimator.fit(evidence[kept], held.is_face[kept], weights[kept])
+        estimator.fit(evidence[kept], found[kept], weights[kept])
         graph = exports.columns(estimator, "evidence", "odds", "odds_without_scan")
         self.draft.put(f"merge_{method}", graph)
 
@@ -238,15 +259,15 @@ class Fitting:
         geometry, _ = self.draft.graph("geometry")(self._peaks(examples))
         return merge_input(examples.scan_scores, verdicts, geometry, boxes.sizes(examples.windows))
 
-    def _survivors(self, examples: Examples, odds: Floats) -> Integers:
+    def _refined(self, examples: Examples) -> Floats:
         (offsets,) = self.draft.graph("refinement")(examples.vectors)
         refined = boxes.decode(offsets, boxes.centres(examples.windows), examples.sides)
-        refined = boxes.toward(refined, examples.windows, self.settings.scan_box_share)
+        return boxes.toward(refined, examples.windows, self.settings.scan_box_share)
+
+    def _survivors(self, faces: Floats, odds: Floats, images: Integers) -> Integers:
         suppress, overlap = Suppression(self.draft.graph("overlap")), self.settings.merge_overlap
-        images = np.split(np.arange(len(odds)), np.flatnonzero(np.diff(examples.images)) + 1)
-        return np.concatenate(
-            [rows[suppress(refined[rows], odds[rows], overlap)] for rows in images]
-        )
+        groups = np.split(np.arange(len(odds)), np.flatnonzero(np.diff(images)) + 1)
+        return np.concatenate([rows[suppress(faces[rows], odds[rows], overlap)] for rows in groups])
 
     def _poses(self, examples: Examples) -> Floats:
         return _in_batches(self.draft.graph("pose"), examples.vectors)
@@ -257,9 +278,6 @@ class Fitting:
     def _cascade_input(self, examples: Examples) -> Floats:
         poses = self._poses(examples)
         return cascade_input(examples.vectors, poses, views_of(poses))
-
-    def _some(self, chosen: Any) -> Examples:
-        return self.examples[self._some_rows(chosen)]
 
     def _some_rows(self, chosen: Any, most: int = MOST_EXAMPLES) -> Integers:
         return np.random.default_rng(self.settings.seed).permutation(np.flatnonzero(chosen))[:most]

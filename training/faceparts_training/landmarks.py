@@ -9,11 +9,6 @@ from faceparts.anatomy import COMPONENTS
 from faceparts.arrays import Floats, Integers
 from faceparts_training.photos import Photo, Sight
 
-OTHER_SIDE = {"left": "right", "right": "left"}
-MIRRORED = [
-    COMPONENTS.index("_".join(OTHER_SIDE.get(word, word) for word in name.split("_")))
-    for name in COMPONENTS
-]
 CHEEKS = [COMPONENTS.index("left_cheek"), COMPONENTS.index("right_cheek")]
 EYES = [COMPONENTS.index("left_eye"), COMPONENTS.index("right_eye")]
 CORNERS = [COMPONENTS.index("left_mouth_corner"), COMPONENTS.index("right_mouth_corner")]

@@ -13,6 +13,8 @@ from faceparts import boxes
 from faceparts.arrays import Flags, Floats, Integers
 from faceparts.images import Picture
 
+NEAR_FACE = 0.25  # a box with this overlap is no background
+
 
 class Sight(IntEnum):
     """What the labels say of one component."""
@@ -39,7 +41,7 @@ class Photo:
 
     def is_background(self, windows: Floats) -> Flags:
         """Which boxes are clear of every face and every ignored region."""
-        on_face = boxes.overlaps(windows, np.concatenate([self.boxes, self.ignored])) >= 0.25
+        on_face = boxes.overlaps(windows, np.concatenate([self.boxes, self.ignored])) >= NEAR_FACE
         ignored = boxes.shared_areas(windows, self.ignored) > 0.4 * boxes.areas(windows)[:, None]
         return np.asarray(~(on_face.any(axis=1) | ignored.any(axis=1)))
 

@@ -10,7 +10,7 @@ from PIL import Image
 from tqdm import tqdm
 
 from faceparts import rotation
-from faceparts_training.landmarks import MIRRORED
+from faceparts.anatomy import MIRRORED, MIRRORED_POSE
 from faceparts_training.photos import Photo
 from faceparts_training.placement import Placement, move_boxes, move_pixels, move_points
 
@@ -39,7 +39,7 @@ def _varied(image: Image.Image, photo: Photo, mirrored: bool, random: Random) ->
     matrix = Placement((image.width / 2, image.height / 2), scale, 0, degrees, mirrored).matrix()
     matrix[:, 2] += np.divide(size, 2)
     pixels = move_pixels(matrix, np.asarray(image), size, cv2.BORDER_REPLICATE)
-    order, signs = (MIRRORED, (-1, 1, -1)) if mirrored else (slice(None), (1, 1, 1))
+    order, signs = (MIRRORED, MIRRORED_POSE) if mirrored else (slice(None), np.ones(3))
     moved = replace(
         photo,
         boxes=move_boxes(matrix[None], photo.boxes),

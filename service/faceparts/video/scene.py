@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
 from faceparts import boxes
 from faceparts.arrays import Floats
+from faceparts.details import detailed
 from faceparts.faces import Faces
 from faceparts.pyramid import Pyramid
 from faceparts.search import Search
@@ -122,8 +124,11 @@ class Scene:
         large_enough = sizes >= SIZE_TOLERANCE * self._search.min_face
         rows = np.flatnonzero(inside & large_enough & (faces.odds >= self._least_odds))
         sightings: list[Sighting | None] = [None] * len(faces)
-        for row, look in zip(rows, self._looks(corners[rows], sizes[rows]), strict=True):
-            pose = faces.poses[row] if posed else None
+        poses = (
+            detailed(faces[rows], self._stages[quarters], "pose").poses if posed else repeat(None)
+        )
+        looks = self._looks(corners[rows], sizes[rows])
+        for row, pose, look in zip(rows, poses, looks, strict=False):
             sightings[row] = Sighting(corners[row], float(faces.odds[row]), quarters, pose, look)
         return sightings
 

@@ -7,7 +7,7 @@ from fastapi.routing import APIRoute
 from pydantic_core import to_json
 from starlette.types import Receive, Scope, Send
 
-from faceparts.describe import Detail
+from faceparts.details import Detail
 from faceparts.query import BoxQuery, Query
 from faceparts.replies import ComponentsReply, DetectReply, PoseReply
 from faceparts.web import openapi, queries

@@ -1,7 +1,7 @@
 """The stages that are fitted otherwise when Φ is pixels. `Fitting` does the rest."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
@@ -9,13 +9,13 @@ import numpy as np
 from sklearn.base import clone
 from tqdm import tqdm
 
-from faceparts import boxes
 from faceparts.anatomy import views_of
 from faceparts.arrays import Floats, Pixels
+from faceparts.clusters import Suppression
 from faceparts.pyramid import Pyramid
 from faceparts.query import Method
 from faceparts.runtime import Graph
-from faceparts.scan import Scan, Suppression
+from faceparts.scan import Scan
 from faceparts.stages import cascade_input
 from faceparts_training import exports
 from faceparts_training.classic import grey, pose, views, windows
@@ -54,14 +54,12 @@ class ClassicFitting(Fitting):
         scenes = _scenes(self.calibration_photos, self.material.sizes.calibration_scenes)
         faces, others = self._windows_in(sheets, SheetScan), self._windows_in(scenes, Scan)
         others = replace(others, images=others.images + faces.images.max() + 1)
-        columns = ((getattr(faces, f.name), getattr(others, f.name)) for f in fields(Examples))
-        return Examples(*(np.concatenate(pair) for pair in columns))
+        return Examples.joined([faces, others])
 
     @cached_property
     def positives(self) -> Examples:
         found = self.examples
-        pairs = zip(found.windows[:, None], found.faces[:, None], strict=True)
-        return found[np.array([boxes.overlaps(*pair).item() >= WELL_PLACED for pair in pairs])]
+        return found[found.overlaps(found.windows) >= WELL_PLACED]
 
     @cached_property
     def negatives(self) -> Pixels:

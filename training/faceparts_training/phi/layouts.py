@@ -13,6 +13,7 @@ SCAN = ScanLayout(
     crowd_windows=3,
     least_cues=(0.2, -0.2),
     top_side=64,
+    vote_overlap=0.35,
 )
-WINDOW = WindowLayout(size=56, context=1.45, least_side=26)
+WINDOW = WindowLayout(size=56, context=1.45, least_side=26, mirror=True)
 MAP_CELLS = 7  # a side of the components' map

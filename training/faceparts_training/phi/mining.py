@@ -8,9 +8,10 @@ from PIL import Image
 
 from faceparts import boxes
 from faceparts.arrays import Floats, Pixels
+from faceparts.clusters import Suppression
 from faceparts.pyramid import Pyramid
 from faceparts.runtime import Graph
-from faceparts.scan import Scan, Suppression
+from faceparts.scan import Scan
 from faceparts_training import graphs
 from faceparts_training.phi.layouts import SCAN, WINDOW
 from faceparts_training.phi.networks import ScanNetwork, WindowNetwork, as_input
@@ -27,7 +28,8 @@ def false_windows(network: ScanNetwork, sources: Sources, random: Random) -> Fal
 
     network.eval()
     # These settings suit the SVMs' outputs, and not the network's.
-    layout = SCAN.model_copy(update={"octave_bonus": 0, "crowd_windows": 0, "least_cues": ()})
+    plain = {"octave_bonus": 0, "crowd_windows": 0, "least_cues": (), "vote_overlap": None}
+    layout = SCAN.model_copy(update=plain)
     scan = Scan(layout, score_cells, Suppression(Graph(graphs.suppression().SerializeToString())))
     found = []
     for index, source in enumerate(sources.scenes):

@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from faceparts import boxes, rotation
+from faceparts.anatomy import MIRRORED, MIRRORED_POSE
 from faceparts.arrays import Floats, Integers, Pixels
 from faceparts.pyramid import MOST_STRETCH
-from faceparts_training.landmarks import MIRRORED
 from faceparts_training.phi.augment import Source, log_uniform, spoil, tilt
 from faceparts_training.phi.layouts import MAP_CELLS, WINDOW
 from faceparts_training.phi.networks import PARTS, RESIDUAL, WindowNetwork, as_input
@@ -77,7 +77,7 @@ class WindowLesson:
             boxes.centres(photo.boxes[row]).tolist(),
         )
         # The scan errs by about a pixel on top of a share of the face, and now and then by more.
-        error = (0.05 + 0.6 / size) * (1.8 if random.random() < 0.15 else 1)
+        error = (0.05 + 0.6 / size) * (2.1 if random.random() < (0.08 if portrait else 0.22) else 1)
         centre = x + random.gauss(0, error * size), y + random.gauss(0, error * size)
         size *= math.exp(random.gauss(0, 1.5 * error))
         placement = _place(
@@ -192,7 +192,7 @@ def _box_loss(answers: dict[str, Tensor], faces: list[Example]) -> Tensor:
 
 def _pose_loss(answers: dict[str, Tensor], faces: list[Example]) -> Tensor:
     """The axes vary smoothly even in profile, where pitch and roll swing wildly."""
-    poses = np.stack([f.pose * ((-1, 1, -1) if f.placement.mirrored else 1) for f in faces])
+    poses = np.stack([f.pose * (MIRRORED_POSE if f.placement.mirrored else 1) for f in faces])
     known = torch.from_numpy(np.isfinite(poses[:, 0]))
     poses = rotation.turn(np.nan_to_num(poses), np.array([f.placement.degrees for f in faces]))
     axes = torch.from_numpy(rotation.to_matrices(poses)).float().flatten(1)

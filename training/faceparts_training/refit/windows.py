@@ -18,7 +18,7 @@ from faceparts_training.graphs import Builder
 from faceparts_training.photos import Sight
 from faceparts_training.refit.blend import BlendedDraft, share_for, weighted_sum
 from faceparts_training.stages.merge import Refinement
-from faceparts_training.stages.pose import LIMITS, PoseEstimator
+from faceparts_training.stages.pose import PoseEstimator, write_limits
 
 FEWEST_FACES = 10  # windows on faces, both to fit and to calibrate
 FEWEST_FALSE = 30
@@ -108,7 +108,7 @@ def _correct_poses(
     (angles,) = g.graph(
         weighted_sum(*graphs, [(1, share)]), g.input("vectors", [None, vectors.shape[1]])
     )
-    draft.put("pose", g.model(poses=g.Max(g.Min(angles, LIMITS), np.negative(LIMITS))))
+    draft.put("pose", g.model(poses=write_limits(g, angles)))
 
 
 def _check_signs(estimated: Floats, labelled: Floats) -> None:

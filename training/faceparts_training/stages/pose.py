@@ -3,13 +3,14 @@
 from typing import Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.decomposition import PCA
 from sklearn.svm import SVR, LinearSVR
 
 from faceparts.arrays import Floats
 from faceparts_training.graphs import Builder, converter
 from faceparts_training.stages.kernels import KernelExpansion, ReducedSVM, write_expansion
+from faceparts_training.stages.linear import fit_standardised, side_by_side, write_linear
 
 LIMITS = 90.0, 90.0, 180.0  # of yaw, pitch and roll
 
@@ -53,6 +54,32 @@ class SharedPose(PoseEstimator):
         return [ReducedSVM(svr, gamma, self.most_vectors).fit(x, poses)]
 
 
+class LinearPose(BaseEstimator):
+    """For a Φ that has learned pose, on which a Gaussian kernel does no better than a plane."""
+
+    def __init__(self, dimensions: int = 48, c: float = 0.3, epsilon: float = 1) -> None:
+        self.dimensions, self.c, self.epsilon = dimensions, c, epsilon
+
+    def fit(self, vectors: Floats, poses: Floats) -> Self:
+        self.n_features_in_ = vectors.shape[1]
+        self.pca_ = PCA(min(self.dimensions, *vectors.shape), random_state=0).fit(vectors)
+        svr, x = (
+            LinearSVR(C=self.c, epsilon=self.epsilon, random_state=0),
+            self.pca_.transform(vectors),
+        )
+        self.svrs_ = [fit_standardised(clone(svr), x, angle) for angle in poses.T]
+        return self
+
+    def predict(self, vectors: Floats) -> Floats:
+        weights, biases = side_by_side(*self.svrs_)
+        angles = self.pca_.transform(vectors) @ weights + biases
+        return np.asarray(angles.clip(np.negative(LIMITS), LIMITS))
+
+
+def write_limits(g: Builder, angles: str) -> str:
+    return g.Max(g.Min(angles, LIMITS), np.negative(LIMITS))
+
+
 def write_pca(pca: PCA, g: Builder, x: str) -> str:
     return g.Gemm(x, pca.components_.T, -pca.components_ @ pca.mean_)
 
@@ -62,4 +89,9 @@ def write_pca(pca: PCA, g: Builder, x: str) -> str:
 def write_pose(pose: PoseEstimator, g: Builder, vectors: str) -> str:
     x = write_pca(pose.pca_, g, vectors)
     angles = g.Concat(*(write_expansion(svr, g, x) for svr in pose.svrs_), axis=1)
-    return g.Max(g.Min(angles, LIMITS), np.negative(LIMITS))
+    return write_limits(g, angles)
+
+
+@converter(LinearPose)
+def write_linear_pose(pose: LinearPose, g: Builder, vectors: str) -> str:
+    return write_limits(g, write_linear(g, write_pca(pose.pca_, g, vectors), *pose.svrs_))
