@@ -9,9 +9,12 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageOps
 
 from faceparts import rotation
-from faceparts.anatomy import COMPONENTS
+from faceparts.anatomy import COMPONENTS, MIRRORED
+from faceparts.details import detailed
 from faceparts.errors import BadQuery
+from faceparts.faces import Faces
 from faceparts.pyramid import Pyramid
+from faceparts.stages import Stages
 from support import ASTRONAUT, COFFEE, DATA, HOPPER, needs_data, overlap
 
 FACE = 180, 64, 92, 112  # the astronaut's
@@ -72,6 +75,25 @@ def test_finds_faces_of_every_size(detector, astronaut, size):
     assert overlap(detector.detect(image).faces[0].box, [n * scale for n in FACE]) > 0.5
 
 
+@pytest.mark.parametrize("darkness", [3, 8, 16])
+def test_an_underexposed_photo_is_answered_as_a_bright_one_is(detector, astronaut, darkness):
+    small = astronaut.resize((100, 100))
+    (bright,) = detector.detect(small).faces
+    dark = small.point(lambda value: round(value / darkness))
+    for (dim,) in detector.detect(dark).faces, detector.tracker().update(dark).faces:
+        assert overlap(dim.box, bright.box) > 0.8
+        assert dim.score > 0.99
+
+
+def test_a_lamp_in_a_dark_photo_stays_white(astronaut):
+    """It is too small for the thumbnail, and must not wrap around to black."""
+    dark = astronaut.point(lambda value: value // 6)
+    dark.putpixel((5, 5), (255, 255, 255))
+    finest = Pyramid(dark).brightened(230).levels[0]
+    assert finest[5, 5, :3].min() > 245
+    assert finest[120, 226, 0] == 5 * dark.getpixel((226, 120))[0]
+
+
 @pytest.mark.parametrize(
     "frame", [(186, 74, 266, 168), (208, 0, 512, 512), (0, 0, 244, 512), (0, 0, 512, 146)]
 )
@@ -104,6 +126,25 @@ def test_a_mirror_swaps_left_and_right(detector, astronaut):
         < 8
     )
     assert np.abs(angles(face) - angles(mirrored) * (-1, 1, -1)).max() < 9
+
+
+def test_a_large_face_is_described_alike_in_a_mirror(detector, astronaut):
+    """One look at each would differ, and a covered eye shows any mix-up of sides."""
+    photo = astronaut.copy()
+    ImageDraw.Draw(photo).ellipse((230, 86, 264, 120), fill=(20, 20, 20))
+    face, other = (
+        detailed(
+            Faces.bare(np.array([[left, 64.0, left + 92, 176]]), np.zeros(1)),
+            Stages(detector.store["default"], Pyramid(image)),
+            "components",
+        )
+        for left, image in ((180, photo), (240, ImageOps.mirror(photo)))
+    )
+    assert face.component_scores[0, 2] < 0.5 < face.component_scores[0, 3]
+    assert face.poses == pytest.approx(other.poses * (-1, 1, -1), abs=1e-3)
+    assert face.component_scores == pytest.approx(other.component_scores[:, MIRRORED], abs=1e-4)
+    twins = other.component_centres[:, MIRRORED] * (-1, 1) + (512, 0)
+    assert face.component_centres == pytest.approx(twins, abs=1e-2)
 
 
 @pytest.mark.parametrize("quarters", range(4))
@@ -147,9 +188,10 @@ def test_any_orientation_finds_a_face_that_lies_unlike_the_others(detector, astr
     collage, person = Image.new("RGB", (768, 256)), astronaut.resize((256, 256))
     for place, turn in enumerate((0, 0, quarters)):
         collage.paste(person.rotate(-90 * turn), (256 * place, 0))
-    faces = detector.pose(collage, orientation="any", threshold=0.9).faces
+    faces = detector.components(collage, orientation="any", threshold=0.9).faces
     faces.sort(key=lambda face: face.box.x)
     assert [round(face.pose.roll / 90) % 4 for face in faces] == [0, 0, quarters]
+    assert all(face.component("nose").score > 0.5 for face in faces)
 
 
 def test_given_boxes_are_answered_in_order_and_unfiltered(detector):

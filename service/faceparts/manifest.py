@@ -15,7 +15,7 @@ FORMATS = 1, 2, 3, 4
 LATER_KEYS = {
     "scan": {"crowd_power": 2, "least_cues": 2, "top_side": 2, "vote_overlap": 4},
     "window": {"mirror": 4},
-    "thresholds": {"acceptance": 2, "scan_box_share": 3},
+    "thresholds": {"acceptance": 2, "scan_box_share": 3, "white": 4},
 }
 FILE_NAME = "manifest.json"
 GRAPHS = (
@@ -41,6 +41,7 @@ class Thresholds(BaseModel, frozen=True):
     doubt: tuple[float, float] = (0, 0)  # a face that scores between these gets a second look
     acceptance: Acceptance | None = None
     scan_box_share: float = 0  # in an examined face's box: the two guesses err in different ways
+    white: int = 0  # of 255: a photo with no part half so bright is brightened toward it
 
     @field_validator("cascade")
     @classmethod

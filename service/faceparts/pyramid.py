@@ -1,6 +1,7 @@
 """An image at ever smaller sizes, and the square windows cut from it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import numpy as np
 from PIL import Image
@@ -9,6 +10,8 @@ from faceparts.arrays import Floats, Pixels
 
 SMALLEST_LEVEL = 14  # pixels on the longer side: a face that overflows the frame fits the scan here
 MOST_STRETCH = 1.2  # how far a window's level may be enlarged before a finer one is used
+THUMBNAIL = 128  # pixels on the longer side, at the most
+MOST_GAIN = 8  # a darker photo holds little but noise
 
 
 class Pyramid:
@@ -26,6 +29,25 @@ class Pyramid:
         self.levels: Sequence[Pixels] = [_pixels(level) for level in images]
         self.shapes = [(level.height, level.width) for level in images]
         self.scales = scale * 2 ** (np.arange(len(images), dtype=np.float32) / -levels_per_octave)
+
+    @property
+    def thumbnail_level(self) -> int:
+        return sum(max(shape) > THUMBNAIL for shape in self.shapes[:-1])
+
+    def brightened(self, white: int) -> "Pyramid":
+        """By the largest whole factor that keeps it under `white`: faint edges hardly wake Φ."""
+        if not white:
+            return self
+        brightest = int(self.levels[self.thumbnail_level][::4, ::4, :3].max())
+        if (gain := min(white // max(brightest, 1), MOST_GAIN)) < 2:
+            return self
+
+        def level(index: int) -> Pixels:
+            pixels: Pixels = np.minimum(self.levels[index], 255 // gain)
+            pixels *= gain
+            return pixels
+
+        return LazyPyramid(self.scales, self.shapes, level)
 
     def windows(self, centres: Floats, sides: Floats, size: int) -> Pixels:
         """Squares of the image as (n, size, size, 4) pixels. Past an edge, the edge repeats.
@@ -45,6 +67,32 @@ class Pyramid:
             rows = np.minimum(samples[here, 1], height - 1) * width
             words[here] = level.view(np.uint32).take(rows[:, :, None] + columns[:, None, :])
         return words.view(np.uint8).reshape(-1, size, size, 4)
+
+
+class LazyPyramid(Pyramid):
+    """Each level is made when it is first needed."""
+
+    def __init__(
+        self, scales: Floats, shapes: list[tuple[int, int]], make_level: Callable[[int], Pixels]
+    ) -> None:
+        self.scales, self.shapes = cast(Any, scales), shapes
+        self.levels = _Levels(len(scales), make_level)
+
+
+class _Levels(Sequence[Pixels]):
+    def __init__(self, count: int, make: Callable[[int], Pixels]) -> None:
+        self._indices, self._make = range(count), make
+        self._made: dict[int, Pixels] = {}
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def __getitem__(self, which: Any) -> Any:
+        if isinstance(which, slice):
+            return [self[index] for index in self._indices[which]]
+        if (index := self._indices[which]) not in self._made:
+            self._made[index] = self._make(index)
+        return self._made[index]
 
 
 def mirrored(windows: Pixels) -> Pixels:

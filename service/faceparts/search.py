@@ -102,6 +102,7 @@ class Search:
         image = image.transpose(COUNTER_CLOCKWISE[quarters - 1]) if quarters else image
         reduction = self.reduction
         pyramid = Pyramid(image, 1 / reduction, self.model.manifest.scan.levels_per_octave)
+        pyramid = pyramid.brightened(self.model.manifest.thresholds.white)
         stages = Stages(self.model, pyramid, self.query.method)
         return stages, (image.width * reduction, image.height * reduction)
 

@@ -55,6 +55,7 @@ SETTINGS = Settings(
     doubt=(0.5, 0.95),
     accepted_output=1.2,
     scan_box_share=0.3,
+    white=230,
     merge=Merge(by_size=True),
     size_weights=(0.5, 4),
 )

@@ -58,6 +58,7 @@ class Settings:
     doubt: tuple[float, float] = (0, 0)
     accepted_output: float | None = None  # of the scan, above which a window needs no other judge
     scan_box_share: float = 0
+    white: int = 0
     copies: int = 4  # of each photo, varied
     seed: int = 0
     pose: LinearPose | PoseEstimator = field(default_factory=LinearPose)
@@ -112,6 +113,7 @@ class Fitting:
             doubt=self.settings.doubt,
             acceptance=self._acceptance(),
             scan_box_share=self.settings.scan_box_share,
+            white=self.settings.white,
         )
         entries = {
             k: getattr(self.settings, k) for k in ("description", "scan", "window", "components")

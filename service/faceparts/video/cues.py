@@ -13,7 +13,6 @@ from faceparts import boxes
 from faceparts.arrays import Flags, Floats, Pixels
 from faceparts.pyramid import Pyramid
 
-MOST_CELLS = 128  # along the thumbnail's longer side
 CHANGE = 10  # grey levels, above a camera's noise once it is averaged over a cell
 SKIN_SLACK = 12  # by which green or blue may exceed red
 BACKGROUND_RATE = 0.1  # the share of the background that each survey replaces
@@ -43,9 +42,8 @@ class Cues:
     _surveyed: Greys  # the frame in which motion was last sought
     _waiting: NDArray[np.int32]  # for how many surveys each cell has been due for a search
 
-    def __init__(self, first: Pyramid, longer_side: int) -> None:
-        too_large = int(np.count_nonzero(first.scales * longer_side > MOST_CELLS))
-        self._level = min(too_large, len(first.scales) - 1)
+    def __init__(self, first: Pyramid) -> None:
+        self._level = first.thumbnail_level
         self._scale = float(first.scales[self._level])
         self._read(first)
         self._picture, self._usual_change = self._greys, CUT_SHARE

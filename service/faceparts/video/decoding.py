@@ -15,9 +15,9 @@ from PIL import Image
 from faceparts.arrays import Pixels
 from faceparts.errors import BadVideo
 from faceparts.limits import Limits
-from faceparts.pyramid import Pyramid
+from faceparts.pyramid import LazyPyramid, Pyramid
 from faceparts.video.container import Container, VideoLike, check_pixels, check_seconds, opened
-from faceparts.video.levels import LazyPyramid, scales_of
+from faceparts.video.levels import scales_of
 
 RESTART = 0.5  # seconds: stamps that go back further have started again, as in joined files
 USUAL_RATE = 25  # frames a second, for a video that tells neither times nor a rate

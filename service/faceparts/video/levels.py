@@ -1,36 +1,9 @@
-"""Pyramids whose levels are made on demand: following a face needs only one or two of them."""
-
-from collections.abc import Callable, Sequence
-from typing import Any, cast
+"""A frame's pyramid, turned or cropped. Following a face needs only one or two of its levels."""
 
 import numpy as np
 
 from faceparts.arrays import Floats, Pixels
-from faceparts.pyramid import SMALLEST_LEVEL, Pyramid
-
-
-class LazyPyramid(Pyramid):
-    def __init__(
-        self, scales: Floats, shapes: list[tuple[int, int]], make_level: Callable[[int], Pixels]
-    ) -> None:
-        self.scales, self.shapes = cast(Any, scales), shapes
-        self.levels = _Levels(len(scales), make_level)
-
-
-class _Levels(Sequence[Pixels]):
-    def __init__(self, count: int, make: Callable[[int], Pixels]) -> None:
-        self._indices, self._make = range(count), make
-        self._made: dict[int, Pixels] = {}
-
-    def __len__(self) -> int:
-        return len(self._indices)
-
-    def __getitem__(self, which: Any) -> Any:
-        if isinstance(which, slice):
-            return [self[index] for index in self._indices[which]]
-        if (index := self._indices[which]) not in self._made:
-            self._made[index] = self._make(index)
-        return self._made[index]
+from faceparts.pyramid import SMALLEST_LEVEL, LazyPyramid, Pyramid
 
 
 def scales_of(longer_side: int, reduction: int, levels_per_octave: int) -> Floats:

@@ -47,6 +47,7 @@ class Scene:
     """Only faces with at least `least_odds` are sighted."""
 
     def __init__(self, search: Search, pyramid: Pyramid, least_odds: float) -> None:
+        pyramid = pyramid.brightened(search.model.manifest.thresholds.white)
         self._search, self._pyramid, self._least_odds = search, pyramid, least_odds
         self._model, self._size = search.model, (search.width, search.height)
         self._stages = [

@@ -122,7 +122,7 @@ class Tracker:
         else:
             for track in self._tracks:
                 track.stretch(np.divide(size, self._size))
-            cut, self._cues, self._size = True, Cues(pyramid, max(size)), size
+            cut, self._cues, self._size = True, Cues(pyramid), size
         for track in self._tracks:
             track.past_cut |= cut
         return cut

@@ -142,6 +142,7 @@ class Recipe:
             scan_overlap=base.thresholds.scan_overlap,
             merge_overlap=base.thresholds.merge_overlap,
             doubt=base.thresholds.doubt,
+            white=base.thresholds.white,
             # The scan's boxes follow a user's labels only in size.
             accepted_output=None,
             scan_box_share=0,
