@@ -3,6 +3,7 @@
 import shutil
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,8 @@ def main():
     sets = {name: coco.read(DATA / "dev" / name) for name in ("fddb", "wider")}
     with tempfile.TemporaryDirectory() as work:
         draft, store = Draft(Path(work, "draft")), Path(work, "store")
-        fitting = Fitting(draft, default.SETTINGS, [], photos)
+        # Without the cheaper Φ, so that the stages judge tiny faces too.
+        fitting = Fitting(draft, replace(default.SETTINGS, tiny=None), [], photos)
         for trial, parts in TRIALS.items():
             prepare(draft, *parts)
             fitting.run(store / "trial", {})

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from faceparts import Detector, images, job, pyramid, search
+from faceparts import Detector, images, job, pyramid
 
 spent, windows = Counter(), Counter()
 
@@ -15,7 +15,7 @@ def timed(stage, function):
         start = time.thread_time()
         result = function(*arguments, **options)
         spent[stage] += time.thread_time() - start
-        if stage in ("Φ on windows", "4 components"):
+        if stage in ("Φ on windows", "4 components", "tiny faces"):
             windows[stage] += len(arguments[0])
         return result
 
@@ -24,10 +24,13 @@ def timed(stage, function):
 
 def instrument(model):
     images.Picture.decode = timed("decode", images.Picture.decode)
-    search.Pyramid = timed("pyramid", pyramid.Pyramid)
+    pyramid.Pyramid.__init__ = timed("pyramid", pyramid.Pyramid.__init__)
     model.scan = timed("1 scan", model.scan)
     pyramid.Pyramid.windows = timed("cut windows", pyramid.Pyramid.windows)
     model.phi, model.pose = timed("Φ on windows", model.phi), timed("2 pose", model.pose)
+    if model.manifest.tiny:
+        model.tiny = timed("tiny faces", model.tiny)
+        model.merge_tiny = timed("6 merge", model.merge_tiny)
     model.cascade["combined"] = timed("3 cascade", model.cascade["combined"])
     model.components = timed("4 components", model.components)
     model.geometry = timed("5 geometry", model.geometry)

@@ -49,13 +49,13 @@ SPOILERS = {
 }
 
 
-def write_set(folder, examples):
+def write_set(folder, examples, suffix="bmp"):
     """Each example is an image, its faces and its ignored regions."""
     folder.mkdir()
     images, labels = [], []
     for number, (image, *kinds) in enumerate(examples):
-        image.save(folder / f"{number}.bmp")
-        images.append({"id": number, "file_name": f"{number}.bmp"})
+        image.save(folder / f"{number}.{suffix}")
+        images.append({"id": number, "file_name": f"{number}.{suffix}"})
         for ignored, regions in enumerate(kinds):
             rows = boxes.to_xywh(regions).tolist()
             labels += [{"image_id": number, "bbox": row, "iscrowd": ignored} for row in rows]
@@ -105,8 +105,38 @@ def speed(ours):
             score(f"{folder.name} {route} against {peer}", "speed", folder, *ours, *flags)
 
 
+def other_sets(root):
+    """Each folder, with the route and the query that it is timed by."""
+    wider, fddb = coco.read(WIDER), coco.read(FDDB)
+    usual = [photo.open() for photo in wider[::12]]
+
+    def written(name, images, suffix="jpg"):
+        return write_set(root / name, ((image,) for image in images), suffix)
+
+    for suffix in "jpg", "png", "webp", "avif", "tiff", "bmp", "gif":
+        yield written(suffix, usual, suffix), "/detect", ()
+    phone = (ImageOps.contain(image, (4000, 4000)) for image in usual[:6])
+    yield written("4,000 pixels", phone), "/detect", ()
+    for side in 64, 160:
+        small = (ImageOps.contain(photo.open(), (side, side)) for photo in fddb)
+        yield written(f"{side} pixels", small), "/detect", ()
+    crowds = written("crowds", (photo.open() for photo in wider if len(photo.boxes) >= 100))
+    yield crowds, "/detect", SMALL_FACES
+    yield crowds, "/components", SMALL_FACES
+    yield DATA / "dev/fairface", "/components", ("--query", "box=32,32,160,160")
+    yield FDDB, "/detect", ("--query", "model=classic", "--query", "min_face=30", "--every", "10")
+
+
+def paths(ours):
+    with tempfile.TemporaryDirectory() as root:
+        for folder, route, options in other_sets(Path(root)):
+            peer = "yunet-s" if route == "/detect" else "yunet-fsanet"
+            flags = "--route", route, "--peer", peer, *options
+            score(" ".join([folder.name, *flags]), "speed", folder, *ours, *flags)
+
+
 def main():
-    parts = {part.__name__: part for part in (accuracy, robustness, speed)}
+    parts = {part.__name__: part for part in (accuracy, robustness, speed, paths)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     only = parser.parse_args().only

@@ -1,10 +1,14 @@
-"""The vote of the scan's cells on a window's box."""
+"""Many boxes on one face: the vote of the scan's cells, and faces within faces."""
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from faceparts import boxes
 from faceparts.clusters import voted
+from faceparts.faces import Faces
+from faceparts.pyramid import Pyramid
+from faceparts.stages import Stages
 
 
 def test_a_box_moves_toward_surer_voters_and_ignores_distant_ones():
@@ -24,3 +28,19 @@ def test_a_window_in_a_crowd_gets_the_box_that_it_would_alone(count):
     for row in range(count):
         alone = voted(voters[row : row + 1], voters, outputs, 0.35)
         assert together[row] == pytest.approx(alone[0], abs=1e-3)
+
+
+def test_a_face_within_a_large_surer_one_is_doubted(detector):
+    stages = Stages(detector.store["default"], Pyramid(Image.new("RGB", (600, 600))))
+    odds_by_box = {
+        (100, 100, 300, 300): 9,
+        (200, 200, 240, 240): 8,  # sure enough to stay
+        (400, 400, 430, 430): 7,
+        (130, 130, 170, 170): 2,  # an eye
+        (280, 100, 340, 160): 1.5,  # a neighbour
+        (405, 405, 417, 417): 1,  # within a face too small to show an eye
+        (380, 380, 500, 500): 0.5,  # around a surer one
+    }
+    faces = Faces.bare(np.float32(list(odds_by_box)), np.float32(list(odds_by_box.values())))
+    assert stages.distinct(faces, 10, 0.5).odds.tolist() == [9, 7, 5, 1.5, 1, 0.5]
+    assert stages.distinct(faces, 10, 0.1).odds.tolist() == [9, 7, 5, 1.5, 1, 0.5, -1]

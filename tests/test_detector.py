@@ -85,13 +85,21 @@ def test_an_underexposed_photo_is_answered_as_a_bright_one_is(detector, astronau
         assert dim.score > 0.99
 
 
+@pytest.mark.parametrize("offset", range(0, 64, 9))
+def test_a_small_lit_face_in_the_dark_is_not_burned_out(detector, astronaut, offset):
+    stage = Image.new("RGB", (1280, 720), (12, 12, 12))
+    stage.paste(astronaut.crop((166, 54, 286, 186)).resize((30, 33)), (600 + offset, 300 + offset))
+    assert detector.store["default"].manifest.scan.pyramid(stage).levels[0][0, 0, 0] == 12
+    assert len(detector.detect(stage, min_face=12).faces) == 1
+
+
 def test_a_lamp_in_a_dark_photo_stays_white(astronaut):
-    """It is too small for the thumbnail, and must not wrap around to black."""
+    """It is too small to keep the photo dark, and must not wrap around to black."""
     dark = astronaut.point(lambda value: value // 6)
     dark.putpixel((5, 5), (255, 255, 255))
     finest = Pyramid(dark).brightened(230).levels[0]
     assert finest[5, 5, :3].min() > 245
-    assert finest[120, 226, 0] == 5 * dark.getpixel((226, 120))[0]
+    assert finest[120, 226, 0] == 4 * dark.getpixel((226, 120))[0]
 
 
 @pytest.mark.parametrize(
@@ -231,6 +239,24 @@ def test_a_lone_small_face_in_a_large_photo_is_found(detector, astronaut, size, 
         found.append(any(overlap(face.box, box) > 0.4 for face in faces))
     # At a quarter of the size the smallest is 3 pixels, which clutter can hide.
     assert sum(found) >= (9 if (size, backdrop) == (12, "photo") else 10)
+
+
+@pytest.mark.parametrize("size", [14, 22, 28, 34])
+def test_every_face_of_a_crowd_is_found_once_and_described(detector, astronaut, size):
+    """On both sides of the size at which another Φ takes over, and in more than one batch."""
+    scale, side = size / 101, 3 * size
+    person = astronaut.crop((74, 0, 377, 303)).resize((side, side), Image.Resampling.LANCZOS)
+    crowd = Image.fromarray(np.tile(person, (12, 13, 1)))
+    faces = detector.components(crowd, min_face=10).faces
+    places = [(int(face.box.x // side), int(face.box.y // side)) for face in faces]
+    assert sorted(places) == list(np.ndindex(13, 12))
+    for face, (column, row) in zip(faces, places, strict=True):
+        left, top = column * side - 74 * scale, row * side
+        assert (
+            overlap(face.box, tuple(np.multiply(FACE, scale) + np.array([left, top, 0, 0]))) > 0.6
+        )
+        nose = face.component("nose").center
+        assert np.hypot(nose.x - left - 224 * scale, nose.y - top - 124 * scale) < size / 5
 
 
 def test_a_large_level_is_scanned_in_tiles_without_seams(detector, astronaut):

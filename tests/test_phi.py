@@ -18,7 +18,8 @@ torch = pytest.importorskip("torch", reason="needs PyTorch: install the `phi` ex
 
 from faceparts_training.phi import quantise  # noqa: E402
 from faceparts_training.phi.descent import Descent  # noqa: E402
-from faceparts_training.phi.networks import ScanNetwork, WindowNetwork, as_input  # noqa: E402
+from faceparts_training.phi.muon import Muon  # noqa: E402
+from faceparts_training.phi.networks import ScanNetwork, TinyNetwork, WindowNetwork, as_input  # noqa: E402
 
 
 def few_photos(source, target, count):
@@ -88,6 +89,28 @@ def test_a_loss_that_is_no_number_stops_the_descent_and_spares_its_checkpoint(tm
     assert Descent(ScanNetwork, tmp_path / "scan.pt", steps=6, seed=1).step == 2
 
 
+def test_a_step_stays_finite_when_most_gradients_have_all_but_vanished():
+    for seed in range(30):
+        torch.manual_seed(seed)
+        slopes = torch.randn(256, 1536) * 1e-3
+        slopes[:200] *= torch.logspace(-42, -10, 200)[:, None]
+        weight = torch.zeros(256, 1536)
+        weight.grad = slopes[torch.randperm(256)]
+        optimiser = Muon([weight])
+        optimiser.param_groups[0]["lr"] = 1
+        optimiser.step()
+        assert 0 < weight.abs().max() < 10
+
+
+def test_a_unit_that_has_stopped_firing_is_woken(tmp_path):
+    descent, pixels = Descent(ScanNetwork, tmp_path / "scan.pt", 6, 1), torch.randn(8, 3, 64, 64)
+    stem = descent.network.fine[0]
+    stem.norm.bias.data[0] = -20
+    assert not stem(pixels)[:, 0].any()
+    descent.run(lambda network, _: network(pixels).mean(), until=1)
+    assert stem(pixels)[:, 0].any()
+
+
 def test_a_start_of_another_shape_is_passed_over_with_a_warning(tmp_path, caplog):
     torch.save({"network": WindowNetwork().state_dict()}, tmp_path / "scan.pt")
     started, fresh = (
@@ -99,7 +122,8 @@ def test_a_start_of_another_shape_is_passed_over_with_a_warning(tmp_path, caplog
 
 
 def test_the_shipped_checkpoints_fit_the_networks():
-    for name, network in {"scan": ScanNetwork(), "window": WindowNetwork()}.items():
+    networks = {"scan": ScanNetwork(), "window": WindowNetwork(), "tiny": TinyNetwork()}
+    for name, network in networks.items():
         weights = torch.load(ROOT / f"checkpoints/default/{name}.pt")["network"]
         assert weights.keys() == network.state_dict().keys()
         network.load_state_dict(weights)
@@ -124,4 +148,16 @@ def test_the_8_bit_graphs_follow_their_networks():
         true_cells = scan.cells(as_input(level[None, ..., :3].copy()))
         true_vectors = window(as_input(samples))["vector"]
     assert np.median(correlations(cells, true_cells.numpy())) > 0.98
+    assert np.median(correlations(vectors, true_vectors.numpy())) > 0.98
+
+
+def test_the_8_bit_graph_for_tiny_faces_follows_its_network():
+    network = TinyNetwork()
+    network.load_state_dict(torch.load(ROOT / "checkpoints/default/tiny.pt")["network"])
+    pyramid, random = Pyramid(Image.open(HOPPER).convert("RGB")), np.random.default_rng(0)
+    windows = pyramid.windows(random.uniform(0, 500, (200, 2)), random.uniform(30, 400, 200), 28)
+    samples = windows[..., :3].copy()
+    (vectors,) = Graph(quantise.tiny(network, samples).SerializeToString())(windows)
+    with torch.no_grad():
+        true_vectors = network.layers(as_input(samples)).flatten(1)
     assert np.median(correlations(vectors, true_vectors.numpy())) > 0.98

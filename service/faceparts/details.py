@@ -10,7 +10,7 @@ from faceparts.anatomy import MIRRORED, MIRRORED_POSE, views_of
 from faceparts.arrays import Floats
 from faceparts.faces import Faces, FacesWithComponents
 from faceparts.pyramid import mirrored
-from faceparts.stages import FULL_DETAIL, Stages, batches
+from faceparts.stages import BATCH, FULL_DETAIL, Stages, batches
 
 Detail = Literal["detect", "pose", "components"]
 
@@ -18,7 +18,8 @@ Detail = Literal["detect", "pose", "components"]
 def detailed(faces: Faces, stages: Stages, detail: Detail) -> Faces:
     if detail == "detect":
         return faces
-    return Faces.joined([_detailed(faces[rows], stages, detail) for rows in batches(len(faces))])
+    halves = batches(len(faces), BATCH // 2)  # a face may take two windows
+    return Faces.joined([_detailed(faces[rows], stages, detail) for rows in halves])
 
 
 def _detailed(faces: Faces, stages: Stages, detail: Detail) -> Faces:

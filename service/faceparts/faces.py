@@ -40,10 +40,10 @@ class Faces:
         return self if chosen.all() else self[chosen]
 
     @staticmethod
-    def bare(corners: Floats, odds: Floats) -> "Faces":
-        """Faces that no stage has looked at: their poses and views are zero."""
+    def bare(corners: Floats, odds: Floats, windows: Floats | None = None) -> "Faces":
+        """Faces whose poses and views are zero until `details` fills them in."""
         poses, views = np.zeros((len(odds), 3), np.float32), np.zeros(len(odds), np.intp)
-        return Faces(corners, odds, corners, poses, views)
+        return Faces(corners, odds, corners if windows is None else windows, poses, views)
 
     @staticmethod
     @cache

@@ -68,8 +68,10 @@ class Job:
 
     def _pyramid_memory(self) -> int:
         """Every level is held by Pillow and by NumPy, and the largest once more in between."""
-        levels = 1 / (1 - 4 ** (-1 / self._search.model.manifest.scan.levels_per_octave))
+        layout = self._search.model.manifest.scan
+        levels = 1 / (1 - 4 ** (-1 / layout.levels_per_octave))
         copies = 2 * levels + 1
         if self._search.turns > 1:
-            copies += levels + 1  # the best turn's pyramid, and the image before it was turned
+            # The best turn's pyramid, a brightened copy, and the image before it was turned.
+            copies += (2 if layout.white else 1) * levels + 1
         return int(4 * copies * self._picture.pixels(self._search.reduction))

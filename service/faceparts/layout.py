@@ -1,10 +1,12 @@
 """Where a model's Φ looks: the scan's grid of cells, and the window around a face."""
 
 import numpy as np
+from PIL import Image
 from pydantic import BaseModel, PositiveFloat, PositiveInt
 
 from faceparts import boxes
 from faceparts.arrays import Floats
+from faceparts.pyramid import Pyramid
 
 
 class ScanLayout(BaseModel, frozen=True):
@@ -26,6 +28,10 @@ class ScanLayout(BaseModel, frozen=True):
     top_side: int = 0  # the scan ends at a level this small, where any face of the image fits
     # A window's box is the mean of the cells' boxes that overlap it by more, on whichever level.
     vote_overlap: float | None = None
+    white: int = 0  # of 255: a photo with no part half so bright is brightened toward it
+
+    def pyramid(self, image: Image.Image, scale: float = 1) -> Pyramid:
+        return Pyramid(image, scale, self.levels_per_octave).brightened(self.white)
 
     def first_level(self, scales: Floats, min_face: float) -> int:
         """The coarsest level on which the scan can still find `min_face`."""
@@ -35,11 +41,22 @@ class ScanLayout(BaseModel, frozen=True):
         return columns_rows * self.stride + self.first_centre
 
 
-class WindowLayout(BaseModel, frozen=True):
+class Framing(BaseModel, frozen=True):
+    """The square that is cut around a face."""
+
     size: PositiveInt  # pixels a side, as Φ takes it
     context: PositiveFloat  # the side, over the size of the face's box
     least_side: float  # in pixels of the finest level: a tiny face is known by its surroundings
-    mirror: bool = False  # whether a second look at a face is at its mirror image
 
     def sides(self, faces: Floats, scale: float = 1) -> Floats:
         return np.asarray(np.maximum(boxes.sizes(faces) * self.context, self.least_side / scale))
+
+
+class WindowLayout(Framing, frozen=True):
+    mirror: bool = False  # whether a second look at a face is at its mirror image
+
+
+class TinyLayout(Framing, frozen=True):
+    """A window of fewer pixels, for a face that has no more."""
+
+    largest_face: PositiveFloat  # in pixels of the finest level

@@ -7,21 +7,22 @@ from typing import Any, Literal
 from pydantic import BaseModel, field_validator
 
 from faceparts.anatomy import COMPONENTS, ComponentName
-from faceparts.layout import ScanLayout, WindowLayout
+from faceparts.layout import ScanLayout, TinyLayout, WindowLayout
 from faceparts.query import METHODS, Method
 
 FORMATS = 1, 2, 3, 4
 # The format that brought each key, which must not change the version of an older model.
 LATER_KEYS = {
-    "scan": {"crowd_power": 2, "least_cues": 2, "top_side": 2, "vote_overlap": 4},
+    "scan": {"crowd_power": 2, "least_cues": 2, "top_side": 2, "vote_overlap": 4, "white": 4},
     "window": {"mirror": 4},
-    "thresholds": {"acceptance": 2, "scan_box_share": 3, "white": 4},
+    "thresholds": {"acceptance": 2, "scan_box_share": 3, "nested_odds": 4},
 }
 FILE_NAME = "manifest.json"
 GRAPHS = (
     *("scan", "window", "pose", "components", "geometry", "visibility", "refinement", "overlap"),
     *(f"{stage}_{method}" for stage in ("cascade", "merge") for method in METHODS),
 )
+TINY_GRAPHS = "tiny", "merge_tiny"  # which a model has if its manifest has `tiny`
 
 
 class Acceptance(BaseModel, frozen=True):
@@ -41,7 +42,7 @@ class Thresholds(BaseModel, frozen=True):
     doubt: tuple[float, float] = (0, 0)  # a face that scores between these gets a second look
     acceptance: Acceptance | None = None
     scan_box_share: float = 0  # in an examined face's box: the two guesses err in different ways
-    white: int = 0  # of 255: a photo with no part half so bright is brightened toward it
+    nested_odds: float = 0  # added to the log-odds of a face that lies within a surer one
 
     @field_validator("cascade")
     @classmethod
@@ -54,6 +55,7 @@ class Manifest(BaseModel, frozen=True):
     description: str
     scan: ScanLayout
     window: WindowLayout
+    tiny: TinyLayout | None = None
     thresholds: Thresholds
     # Each component's box around its centre, in sides of the window: left, top, right, bottom.
     components: dict[ComponentName, tuple[float, float, float, float]]
@@ -63,15 +65,21 @@ class Manifest(BaseModel, frozen=True):
     @field_validator("components", "checksums")
     @classmethod
     def _whole(cls, entries: dict[str, Any], info: Any) -> dict[str, Any]:
-        return _in_order(entries, COMPONENTS if info.field_name == "components" else GRAPHS)
+        graphs = graph_names(info.data.get("tiny"))
+        return _in_order(entries, COMPONENTS if info.field_name == "components" else graphs)
 
     @cached_property
     def version(self) -> str:
-        left_out: Any = {"description": True, "recipe": True} | {
+        left_out: Any = {
             entry: {key for key, since in keys.items() if since > self.format}
             for entry, keys in LATER_KEYS.items()
         }
+        left_out |= {"description": True, "recipe": True} | ({} if self.tiny else {"tiny": True})
         return checksum(self.model_dump_json(exclude=left_out).encode())[:12]
+
+
+def graph_names(tiny: TinyLayout | None) -> tuple[str, ...]:
+    return GRAPHS + TINY_GRAPHS if tiny else GRAPHS
 
 
 def checksum(content: bytes) -> str:

@@ -21,7 +21,7 @@ class Model:
         self.name, self.folder = folder.name, folder
         try:
             self.manifest = _read_manifest(folder)
-            graphs = {name: self._read_graph(name) for name in manifest.GRAPHS}
+            graphs = {name: self._read_graph(name) for name in self.manifest.checksums}
         except (OSError, ValueError) as error:
             raise BadModel(
                 f"The model in {folder} cannot be used: {error}. Restore it, or train it again."
@@ -33,6 +33,8 @@ class Model:
         self.components, self.geometry = graphs["components"], graphs["geometry"]
         self.merge = {method: graphs[f"merge_{method}"] for method in METHODS}
         self.refinement, self.visibility = graphs["refinement"], graphs["visibility"]
+        if self.manifest.tiny:
+            self.tiny, self.merge_tiny = graphs["tiny"], graphs["merge_tiny"]
         self.component_boxes = np.array(list(self.manifest.components.values()), np.float32)
 
     def _read_graph(self, name: str) -> Graph:

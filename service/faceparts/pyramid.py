@@ -36,10 +36,11 @@ class Pyramid:
 
     def brightened(self, white: int) -> "Pyramid":
         """By the largest whole factor that keeps it under `white`: faint edges hardly wake Φ."""
-        if not white:
+        # A few pixels settle most photos. A small lit face in the dark needs a closer look.
+        if not white or 2 * _brightest(self.levels[self.thumbnail_level][::4, ::4]) > white:
             return self
-        brightest = int(self.levels[self.thumbnail_level][::4, ::4, :3].max())
-        if (gain := min(white // max(brightest, 1), MOST_GAIN)) < 2:
+        close = min(int((self.scales[1:] >= self.scales[0] / 4).sum()), self.thumbnail_level)
+        if (gain := min(white // _brightest(self.levels[close]), MOST_GAIN)) < 2:
             return self
 
         def level(index: int) -> Pixels:
@@ -97,6 +98,10 @@ class _Levels(Sequence[Pixels]):
 
 def mirrored(windows: Pixels) -> Pixels:
     return np.ascontiguousarray(windows.view(np.uint32)[:, :, ::-1]).view(np.uint8)
+
+
+def _brightest(pixels: Pixels) -> int:
+    return int(pixels[..., :3].max(initial=1))
 
 
 def _shrunk(image: Image.Image, shrink: float) -> Image.Image:

@@ -13,7 +13,6 @@ from faceparts.details import Detail, detailed
 from faceparts.errors import BadQuery
 from faceparts.faces import Faces
 from faceparts.model import Model
-from faceparts.pyramid import Pyramid
 from faceparts.query import BoxQuery, Query
 from faceparts.stages import FULL_DETAIL, Stages
 
@@ -101,8 +100,7 @@ class Search:
         """The stages for the image turned counter-clockwise, and its size before it was shrunk."""
         image = image.transpose(COUNTER_CLOCKWISE[quarters - 1]) if quarters else image
         reduction = self.reduction
-        pyramid = Pyramid(image, 1 / reduction, self.model.manifest.scan.levels_per_octave)
-        pyramid = pyramid.brightened(self.model.manifest.thresholds.white)
+        pyramid = self.model.manifest.scan.pyramid(image, 1 / reduction)
         stages = Stages(self.model, pyramid, self.query.method)
         return stages, (image.width * reduction, image.height * reduction)
 

@@ -1,14 +1,15 @@
 """The six stages, from a pyramid to its faces."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from faceparts import boxes
-from faceparts.anatomy import MIRRORED_POSE, views_of
+from faceparts.anatomy import views_of
 from faceparts.arrays import Floats, Integers
 from faceparts.faces import Faces, score_of
+from faceparts.layout import TinyLayout
 from faceparts.manifest import Acceptance
 from faceparts.model import Model
 from faceparts.pyramid import Pyramid, mirrored
@@ -17,6 +18,7 @@ from faceparts.query import Method
 BATCH = 128  # windows a call: a crowd's memory stays bounded, and within the cache
 SIZE_TOLERANCE = 0.7  # a box may be this much under `min_face`, since no box is exact
 SECOND_SAY = 0.35  # in the score: the first look had the scan's word too
+NESTED = 0.6  # the share of a box that lies in another
 FULL_DETAIL = 40  # pixels: a larger face is no surer than one of this size
 
 
@@ -42,14 +44,26 @@ class Stages:
             accepted, unsettled = self._accepted(windows, scores, limits.acceptance)
             windows, scores = windows[unsettled], scores[unsettled]
         least = min(threshold, limits.doubt[0]) if any(limits.doubt) else threshold
-        examined = self.reconsidered(self.examine(windows, scores, least=least), limits.doubt)
-        faces = wanted(Faces.joined([accepted, examined]), min_face, threshold)
-        return self.merged(faces) if len(examined) else faces
+        examined = self.reconsidered(self.judge(windows, scores, least), limits.doubt)
+        return self.distinct(Faces.joined([accepted, examined]), min_face, threshold)
 
     def propose(self, min_face: float) -> tuple[Floats, Floats]:
         """Stage 1: windows and the scan's scores, best first."""
         limits = self.model.manifest.thresholds
         return self.model.scan(self.pyramid, min_face, limits.scan, limits.scan_overlap)
+
+    def judge(self, windows: Floats, scores: Floats, least: float = 0) -> Faces:
+        """The scan's windows, in no order. Those that score under `least` may be left out."""
+        tiny = self.model.manifest.tiny
+        if not tiny or not len(windows):
+            return self.examine(windows, scores, least=least)
+        large = boxes.areas(windows) >= (tiny.largest_face / self.scale) ** 2
+        small_windows, small_scores = windows[~large], scores[~large]
+        small = [
+            self._judge_tiny(small_windows[rows], small_scores[rows], tiny, least)
+            for rows in batches(len(small_windows))
+        ]
+        return Faces.joined([*small, self.examine(windows[large], scores[large], least=least)])
 
     def examine(
         self,
@@ -79,6 +93,23 @@ class Stages:
         overlap = self.model.manifest.thresholds.merge_overlap
         return faces[self.model.suppress(faces.boxes, faces.odds, overlap)]
 
+    def distinct(self, faces: Faces, min_face: float, threshold: float) -> Faces:
+        """Those to report. Any within a large face is doubted: an eye may pass for a small one."""
+        faces = self.merged(_wanted(faces, min_face, threshold))
+        change = self.model.manifest.thresholds.nested_odds
+        if len(faces) < 2 or not change:
+            return faces
+        areas = boxes.areas(faces.boxes)
+        large = np.flatnonzero((faces.odds > 0) & (areas >= (FULL_DETAIL / self.scale) ** 2))
+        nested = np.zeros(len(faces), bool)
+        for rows in (large[batch] for batch in batches(len(large))):
+            within = boxes.shared_areas(faces.boxes[rows], faces.boxes) > NESTED * areas
+            nested |= (within & (rows[:, None] < np.arange(len(faces)))).any(axis=0)
+        if not nested.any():
+            return faces
+        faces = replace(faces, odds=np.where(nested, faces.odds + change, faces.odds))
+        return self.merged(faces.where(faces.scores >= threshold))
+
     def reconsidered(self, faces: Faces, doubt: tuple[float, float]) -> Faces:
         """A false face seldom survives a second look, at the refined box, and a true one gains."""
         least, most = doubt
@@ -104,6 +135,23 @@ class Stages:
         ]
         return faces, np.concatenate(apart)
 
+    def _judge_tiny(
+        self, windows: Floats, scores: Floats, layout: TinyLayout, least: float
+    ) -> Faces:
+        """Such a face shows no components and hardly a pose, so one SVM on a cheaper Φ will do."""
+        model = self.model
+        centres, sides = boxes.centres(windows), layout.sides(windows, self.scale)
+        outputs, offsets = model.tiny(self.pyramid.windows(centres, sides, layout.size))
+        odds, _ = model.merge_tiny(
+            merge_input(scores, outputs, 0, boxes.sizes(windows) * self.scale)
+        )
+        if least and score_of(odds.max()) < least:
+            return Faces.none()
+        corners = boxes.decode(offsets, centres, sides)
+        return Faces.bare(
+            boxes.toward(corners, windows, model.manifest.thresholds.scan_box_share), odds
+        )
+
     def _examine(
         self,
         windows: Floats,
@@ -118,15 +166,13 @@ class Stages:
         vectors, maps = model.phi(mirrored(pixels) if mirror else pixels)
 
         poses = model.pose(vectors)[0] if poses is None else poses
-        views = views_of(poses)
-        (verdicts,) = model.cascade[self.method](cascade_input(vectors, poses, views))
+        (verdicts,) = model.cascade[self.method](cascade_input(vectors, poses, views_of(poses)))
         if scan_scores is not None:
             unsettled = np.flatnonzero(verdicts >= model.manifest.thresholds.cascade[self.method])
             if not len(unsettled):
                 return Faces.none()
             windows, centres, sides = windows[unsettled], centres[unsettled], sides[unsettled]
-            vectors, maps, poses = vectors[unsettled], maps[unsettled], poses[unsettled]
-            views, verdicts = views[unsettled], verdicts[unsettled]
+            vectors, maps, verdicts = vectors[unsettled], maps[unsettled], verdicts[unsettled]
             scan_scores = scan_scores[unsettled]
 
         geometry, _ = model.geometry(*model.components(maps))
@@ -138,20 +184,20 @@ class Stages:
             return Faces.none()
         (offsets,) = model.refinement(vectors)
         if mirror:
-            offsets[:, 0], poses = -offsets[:, 0], poses * MIRRORED_POSE
+            offsets[:, 0] *= -1
         corners = boxes.decode(offsets, centres, sides)
         if scan_scores is not None:
             corners = boxes.toward(corners, windows, model.manifest.thresholds.scan_box_share)
-        return Faces(corners, odds, windows, poses, views)
+        return Faces.bare(corners, odds, windows)
 
 
-def wanted(faces: Faces, min_face: float, threshold: float) -> Faces:
+def _wanted(faces: Faces, min_face: float, threshold: float) -> Faces:
     large_enough = boxes.areas(faces.boxes) >= (SIZE_TOLERANCE * min_face) ** 2
     return faces.where(large_enough & (faces.scores >= threshold))
 
 
-def batches(count: int) -> list[slice]:
-    return [slice(start, start + BATCH) for start in range(0, count, BATCH)]
+def batches(count: int, size: int = BATCH) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, count, size)]
 
 
 def _part(array: Floats | None, rows: slice) -> Any:
@@ -163,7 +209,9 @@ def cascade_input(vectors: Floats, poses: Floats, views: Integers) -> Floats:
     return np.concatenate([vectors, views[:, None], poses[:, :1]], axis=1, dtype=np.float32)
 
 
-def merge_input(scan: Floats | None, verdicts: Floats, geometry: Floats, sizes: Floats) -> Floats:
+def merge_input(
+    scan: Floats | None, verdicts: Floats, geometry: Floats | float, sizes: Floats
+) -> Floats:
     """What each stage said of a window, and how many pixels they had to say it from."""
     evidence = np.empty((len(verdicts), 4), np.float32)
     evidence[:, 0] = 0 if scan is None else scan

@@ -12,7 +12,7 @@ import numpy as np
 from faceparts.arrays import Floats
 from faceparts.details import Detail, detailed
 from faceparts.faces import Faces
-from faceparts.stages import Stages, wanted
+from faceparts.stages import Stages
 
 Turn = tuple[Stages, tuple[int, int]]  # for the image turned back, and its size there
 
@@ -35,25 +35,28 @@ def find(
 ) -> Faces:
     """A glance at each turn tells the photo's way up, and only that turn is examined in full."""
     found: list[Faces] = []
+    sizes: list[tuple[int, int]] = []
 
     def glance(quarters: int) -> Glance:
-        stages, _ = turn = turned_back(quarters)
+        stages, size = turn = turned_back(quarters)
+        sizes.append(size)
         windows, scores = stages.propose(min_face)
         count = max(int(np.count_nonzero(scores > GLANCED_OUTPUT)), 1)
-        faces = stages.merged(stages.examine(windows[:count], scores[:count]))
+        faces = stages.merged(stages.judge(windows[:count], scores[:count]))
         found.append(replace(faces, odds=faces.odds + STRAY_ODDS))
         return Glance(quarters, turn, faces, (windows[count:], scores[count:]))
 
     # Lazily, so that only the best turn's pyramid is kept while the next is made.
     best = max(map(glance, range(4)), key=Glance.evidence)
     stages, _ = best.turn
-    faces = Faces.joined([best.faces, stages.examine(*best.unseen)])
+    faces = Faces.joined([best.faces, stages.judge(*best.unseen)])
     found[best.quarters] = stages.reconsidered(faces, stages.model.manifest.thresholds.doubt)
 
     def as_stored(quarters: int, faces: Faces) -> Faces:
-        if not len(faces := stages.merged(wanted(faces, min_face, threshold))):
-            return faces
-        own, size = best.turn if quarters == best.quarters else turned_back(quarters)
-        return detailed(faces, own, detail).turned(quarters, *size)
+        faces = stages.distinct(faces, min_face, threshold)
+        if len(faces) and detail != "detect":
+            own, _ = best.turn if quarters == best.quarters else turned_back(quarters)
+            faces = detailed(faces, own, detail)
+        return faces.turned(quarters, *sizes[quarters])
 
     return stages.merged(Faces.joined([as_stored(*turn) for turn in enumerate(found)]))

@@ -1,4 +1,4 @@
-"""The `default` model's recipe: learn Φ, then fit the six stages on photos that it never saw."""
+"""The `default` model's recipe: learn Φ, then fit the six stages over it."""
 
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -9,9 +9,10 @@ import numpy as np
 from faceparts.anatomy import COMPONENTS
 from faceparts_training import coco, landmarks
 from faceparts_training.draft import Draft
-from faceparts_training.fitting import Fitting, Settings
-from faceparts_training.phi.layouts import SCAN, WINDOW
+from faceparts_training.fitting import Fitting
+from faceparts_training.phi.layouts import SCAN, TINY, WINDOW
 from faceparts_training.photos import Photo, Share, is_held_out, share
+from faceparts_training.settings import Settings
 from faceparts_training.stages.merge import Merge
 
 # Width and height in sides of the window, by a word of the component's name. The first fit wins.
@@ -38,6 +39,12 @@ def read(folders: list[Path]) -> list[Photo]:
     return [_weighed(photo) for photo in landmarks.complete(photos)]
 
 
+def portraits(photos: list[Photo]) -> list[Photo]:
+    """Those of Φ's own photos that have a pose or components."""
+    own = share(photos, Share.FEATURES)
+    return [photo for photo in own if photo.sights.any() or np.isfinite(photo.poses).any()]
+
+
 def _weighed(photo: Photo) -> Photo:
     """The many portraits are all faces: in full, they would make every large window seem one."""
     return replace(photo, weight=0.2) if np.isfinite(photo.poses).any() else photo
@@ -47,15 +54,16 @@ SETTINGS = Settings(
     description="A small learned Φ under the papers' classifiers: the fast and accurate one.",
     scan=SCAN,
     window=WINDOW,
+    tiny=TINY,
     components={name: _component_box(name) for name in COMPONENTS},
     false_windows=16,
     fitting_reach=0.35,
     scan_overlap=0.45,
-    merge_overlap=0.42,
-    doubt=(0.5, 0.95),
+    merge_overlap=0.35,
+    doubt=(0.3, 0.95),
     accepted_output=1.2,
     scan_box_share=0.3,
-    white=230,
+    nested_odds=-3,
     merge=Merge(by_size=True),
     size_weights=(0.5, 4),
 )
@@ -76,8 +84,7 @@ class Recipe:
             self._learn_phi(share(photos, Share.FEATURES), work, draft)
         settings = replace(SETTINGS, seed=self.seed)
         held = share(photos, Share.STAGES), share(photos, Share.CALIBRATION)
-        portraits = [p for p in share(photos, Share.FEATURES) if p.sights.any()]
-        fitting = Fitting(draft, settings, *held, portraits=portraits)
+        fitting = Fitting(draft, settings, *held, portraits=portraits(photos))
         data = [folder.name for folder in folders]
         fitting.run(destination, {"name": "default", "data": data, **asdict(self)})
 
@@ -87,6 +94,7 @@ class Recipe:
         from faceparts_training.phi.learn import Course
         from faceparts_training.phi.scan_lesson import ScanLesson
         from faceparts_training.phi.sources import Sources
+        from faceparts_training.phi.tiny_lesson import TinyLesson
         from faceparts_training.phi.window_lesson import WindowLesson
 
         start = Path(self.start) if self.start else None
@@ -95,5 +103,7 @@ class Recipe:
         course.complete(sources)
         crops = ScanLesson(sources).sample(Random(self.seed), 16)
         draft.put("scan_map", quantise.scan_map(course.scan().network, crops))
+        windows = TinyLesson(sources).sample(Random(self.seed), 10)
+        draft.put("tiny_vector", quantise.tiny(course.tiny().network, windows))
         windows = WindowLesson(sources).sample(Random(self.seed), 1500)
         draft.put("window", quantise.window(course.window().network, windows))

@@ -38,7 +38,7 @@ class Draft:
 
     def publish(self, destination: Path, **entries: Any) -> None:
         """Write the model's folder, and check that it loads, before it takes any other's place."""
-        paths = {name: self._path(name) for name in manifest.GRAPHS}
+        paths = {name: self._path(name) for name in manifest.graph_names(entries.get("tiny"))}
         checksums = {name: manifest.checksum(path.read_bytes()) for name, path in paths.items()}
         contents = Manifest(checksums=checksums, **entries).model_dump_json(indent=2) + "\n"
         with replace_folder(destination) as folder:

@@ -1,4 +1,4 @@
-"""The windows that the real scan proposes on labelled photos: what stages 2 to 6 learn from."""
+"""Windows on labelled photos, with their Φ: what stages 2 to 6 learn from."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
@@ -8,16 +8,17 @@ import numpy as np
 
 from faceparts import boxes
 from faceparts.anatomy import COMPONENTS
-from faceparts.arrays import Flags, Floats, Integers
-from faceparts.layout import WindowLayout
+from faceparts.arrays import Flags, Floats, Integers, Pixels
+from faceparts.layout import Framing, ScanLayout
 from faceparts.pyramid import Pyramid
-from faceparts.runtime import Graph
 from faceparts.scan import Scan
 from faceparts_training.photos import NEAR_FACE, Photo, Sight
 from faceparts_training.variants import Variant
 
 ON_FACE = 0.4  # a window with this overlap is a face; one between it and background is neither
 JITTER = 0.06  # of a face's size: about the scan's error
+
+Phi = Callable[[Pixels], Sequence[Floats]]  # windows to their vectors and maps
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,11 @@ class Examples:
     def __getitem__(self, rows: Any) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
+    @property
+    def offsets(self) -> Floats:
+        """The labelled boxes, as a regressor should give them."""
+        return boxes.encode(self.faces, boxes.centres(self.windows), self.sides)
+
     def overlaps(self, guesses: Floats) -> Floats:
         """Of each row's guess with its labelled box, or NaN."""
         pairs = zip(guesses[:, None], self.faces[:, None], strict=True)
@@ -56,20 +62,20 @@ def collect(
     scan: Scan,
     threshold: float,
     overlap: float,
-    phi: Graph,
-    layout: WindowLayout,
+    phi: Phi,
+    layout: Framing,
 ) -> Examples:
     return _collect(
         variants,
         lambda pyramid, _: scan(pyramid, 0, threshold, overlap),
         phi,
         layout,
-        scan.layout.levels_per_octave,
+        scan.layout,
     )
 
 
 def around_labels(
-    variants: Iterable[Variant], phi: Graph, layout: WindowLayout, seed: int
+    variants: Iterable[Variant], phi: Phi, layout: Framing, scan: ScanLayout, seed: int
 ) -> Examples:
     """A window near each labelled face, with no scan.
 
@@ -84,19 +90,19 @@ def around_labels(
         windows = boxes.around(centres, boxes.extents(photo.boxes) * np.exp(1.5 * growths))
         return windows.astype(np.float32), np.full(len(windows), np.nan)
 
-    return _collect(variants, jittered, phi, layout)
+    return _collect(variants, jittered, phi, layout, scan)
 
 
 def _collect(
     variants: Iterable[Variant],
     propose: Callable[[Pyramid, Photo], tuple[Floats, Floats]],
-    phi: Graph,
-    layout: WindowLayout,
-    levels_per_octave: int = 1,
+    phi: Phi,
+    layout: Framing,
+    scan: ScanLayout,
 ) -> Examples:
     parts = []
     for number, variant in enumerate(variants):
-        pyramid, photo = Pyramid(variant.image, 1, levels_per_octave), variant.photo
+        pyramid, photo = scan.pyramid(variant.image), variant.photo
         windows, scores = propose(pyramid, photo)
         if len(windows):
             centres, sides = boxes.centres(windows), layout.sides(windows)

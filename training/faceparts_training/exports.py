@@ -8,6 +8,7 @@ import onnx
 
 from faceparts.anatomy import COMPONENTS
 from faceparts_training.graphs import Builder
+from faceparts_training.stages.linear import write_linear
 
 
 def whole(estimator: Any, source: str, output: str) -> onnx.ModelProto:
@@ -32,6 +33,13 @@ def visibility(estimator: Any) -> onnx.ModelProto:
     return g.model(
         scores=g.Gather(y, scores, axis=1), places=g.Gather(y, places.reshape(-1, 2), axis=1)
     )
+
+
+def tiny(phi: onnx.ModelProto, size: int, svm: Any, refinement: Any) -> onnx.ModelProto:
+    g = Builder()
+    (vectors,) = g.graph(phi, g.input("windows", [None, size, size, 4], np.uint8))
+    outputs = g.Gather(write_linear(g, vectors, svm), 0, axis=1)
+    return g.model(outputs=outputs, offsets=g.estimator(refinement, vectors))
 
 
 def _started(estimator: Any, source: str) -> tuple[Builder, str]:

@@ -8,31 +8,32 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 from sklearn.base import clone
 
 from faceparts import boxes
-from faceparts.anatomy import ComponentName, views_of
+from faceparts.anatomy import views_of
 from faceparts.arrays import Floats, Integers
 from faceparts.clusters import Suppression
-from faceparts.layout import ScanLayout, WindowLayout
+from faceparts.layout import TinyLayout
 from faceparts.manifest import Acceptance, Thresholds
-from faceparts.pyramid import Pyramid
 from faceparts.query import METHODS, Method
 from faceparts.runtime import Graph
 from faceparts.scan import Scan
 from faceparts.stages import cascade_input, merge_input
 from faceparts_training import exports, graphs
 from faceparts_training.draft import Draft
-from faceparts_training.examples import ON_FACE, Examples, around_labels, collect
+from faceparts_training.examples import Examples, around_labels, collect
+from faceparts_training.merging import fit_merge
 from faceparts_training.photos import Photo, Sight
+from faceparts_training.settings import Settings
 from faceparts_training.stages import cascade, scan
-from faceparts_training.stages.cascade import Cascade, LinearViewDetector, ViewDetector
+from faceparts_training.stages.cascade import Cascade, LinearViewDetector
 from faceparts_training.stages.components import ComponentSVMs
 from faceparts_training.stages.geometry import GeometrySVM
+from faceparts_training.stages.linear import linear_svm
 from faceparts_training.stages.linear_cascade import LinearCascade
-from faceparts_training.stages.merge import VERDICT, Merge, Refinement
-from faceparts_training.stages.pose import LinearPose, PoseEstimator
-from faceparts_training.stages.visibility import Visibility
+from faceparts_training.stages.merge import VERDICT
 from faceparts_training.variants import variants
 
 log = logging.getLogger(__name__)
@@ -40,43 +41,16 @@ log = logging.getLogger(__name__)
 LOWEST_SCAN_OUTPUT = -1.2  # far below the margin, every cell would pass
 SAME_FACE = 0.33  # the overlap with an accepted face above which a window is not examined
 FEWEST_SURE = 50  # windows to draw a line through, however few the scan accepts
-SMALL_FACE = 20  # pixels
+TINY_C, FEWEST_TINY = 0.01, 20  # the penalty of their SVM, and the windows it needs of each class
 MOST_EXAMPLES = 6000  # for a fit whose time grows faster than its examples
 LOST_TO_CASCADE = 0.003  # the share of faces that the SVM's verdict may settle as no face
-
-
-@dataclass(frozen=True)
-class Settings:
-    description: str
-    scan: ScanLayout
-    window: WindowLayout
-    components: dict[ComponentName, tuple[float, float, float, float]]
-    false_windows: float = 50  # a megapixel: what the scan may pass on to the later stages
-    fitting_reach: float = 0  # under that threshold: the stages learn from more than they will see
-    scan_overlap: float = 0.4
-    merge_overlap: float = 0.3
-    doubt: tuple[float, float] = (0, 0)
-    accepted_output: float | None = None  # of the scan, above which a window needs no other judge
-    scan_box_share: float = 0
-    white: int = 0
-    copies: int = 4  # of each photo, varied
-    seed: int = 0
-    pose: LinearPose | PoseEstimator = field(default_factory=LinearPose)
-    detector: ViewDetector = field(
-        default_factory=lambda: LinearViewDetector(c=0.005, caution=0.003)
-    )
-    refinement: Refinement = field(default_factory=Refinement)
-    visibility: Visibility = field(default_factory=Visibility)
-    merge: Merge = field(default_factory=Merge)
-    # The least and most that a face counts, by its size: photos that were scaled down have too
-    # many small ones.
-    size_weights: tuple[float, float] = (1, 1)
-    mirror: Integers | None = None
 
 
 @dataclass
 class Fitting:
     """The draft must hold `window`, and either `scan_map` or a fitted `cells`.
+
+    With `settings.tiny`, it must hold `tiny_vector` too.
 
     `portraits` are more photos for pose and components alone. Φ may have learned from them: unlike
     in telling faces from the rest, it does hardly better there on its own photos.
@@ -101,6 +75,8 @@ class Fitting:
             "refinement": self._fit_refinement,
             **{f"merge_{m}": lambda m=m: self._fit_merge(m) for m in METHODS},
         }
+        if tiny := self.settings.tiny:
+            steps["merge_tiny"] = lambda: self._fit_tiny(tiny)
         for number, (name, step) in enumerate(steps.items(), 1):
             if self.draft.lacks(name):
                 log.info("Fitting %s (%d of %d)", name, number, len(steps))
@@ -113,11 +89,12 @@ class Fitting:
             doubt=self.settings.doubt,
             acceptance=self._acceptance(),
             scan_box_share=self.settings.scan_box_share,
-            white=self.settings.white,
+            nested_odds=self.settings.nested_odds,
         )
         entries = {
             k: getattr(self.settings, k) for k in ("description", "scan", "window", "components")
         }
+        entries["tiny"] = None if self.draft.lacks("merge_tiny") else tiny
         self.draft.publish(destination, thresholds=thresholds, recipe=recipe, **entries)
 
     @cached_property
@@ -134,18 +111,21 @@ class Fitting:
         if not self.portraits:
             return self.examples[self.examples.is_face]
         varied = variants(self.portraits, 2, self.settings.seed, "portraits")
-        found = around_labels(
-            varied, self.draft.graph("window"), self.settings.window, self.settings.seed
-        )
+        layouts = self.settings.window, self.settings.scan
+        found = around_labels(varied, self.draft.graph("window"), *layouts, self.settings.seed)
         return found[found.is_face]
 
-    def _collect(self, photos: Sequence[Photo], copies: int) -> Examples:
+    def _collect(
+        self, photos: Sequence[Photo], copies: int, tiny: TinyLayout | None = None
+    ) -> Examples:
         varied = variants(photos, copies, self.settings.seed, "windows")
         threshold = self.draft.note("scan", "threshold") - self.settings.fitting_reach
-        limits = threshold, self.settings.scan_overlap
-        return collect(
-            varied, self._scan(), *limits, self.draft.graph("window"), self.settings.window
-        )
+        scan = self._scan(), threshold, self.settings.scan_overlap
+        if not tiny:
+            return collect(varied, *scan, self.draft.graph("window"), self.settings.window)
+        phi = self.draft.graph("tiny_vector")
+        found = collect(varied, *scan, lambda x: [*phi(x), np.empty((len(x), 0))], tiny)
+        return found[boxes.sizes(found.windows) < tiny.largest_face]
 
     def _scan(self) -> Scan:
         cells, suppress = self.draft.graph("cells"), Suppression(self.draft.graph("overlap"))
@@ -160,7 +140,7 @@ class Fitting:
         """The time a photo takes follows its false windows, so their number sets the threshold."""
         propose, pixels, false = self._scan(), 0, [np.array([LOWEST_SCAN_OUTPUT])]
         for variant in variants(self.calibration_photos, 1, self.settings.seed, "threshold"):
-            pyramid = Pyramid(variant.image, 1, self.settings.scan.levels_per_octave)
+            pyramid = self.settings.scan.pyramid(variant.image)
             windows, scores = propose(pyramid, 0, LOWEST_SCAN_OUTPUT, self.settings.scan_overlap)
             false.append(scores[variant.photo.is_background(windows)])
             pixels += variant.image.width * variant.image.height
@@ -198,7 +178,8 @@ class Fitting:
         self.draft.put(f"cascade_{method}", graph, threshold=0 if method == "eigen" else threshold)
 
     def _fit_components(self) -> None:
-        faces = self._faces[(self._faces.sights != Sight.UNKNOWN).any(axis=1)]
+        labelled = (self._faces.sights != Sight.UNKNOWN).any(axis=1)
+        faces = self._faces[labelled if self.portraits else self._some_rows(labelled)]
         others = self.examples[self._some_rows(self.examples.is_background, 3000)]
         chosen = Examples.joined([faces, others])
         estimator = ComponentSVMs(cells=chosen.maps.shape[1])
@@ -222,29 +203,39 @@ class Fitting:
 
     def _fit_refinement(self) -> None:
         faces = self.examples[self.examples.is_face]
-        offsets = boxes.encode(faces.faces, boxes.centres(faces.windows), faces.sides)
-        estimator = clone(self.settings.refinement).fit(faces.vectors, offsets, faces.weights)
+        estimator = clone(self.settings.refinement).fit(faces.vectors, faces.offsets, faces.weights)
         self.draft.put("refinement", exports.whole(estimator, "vectors", "offsets"))
 
     def _fit_merge(self, method: Method) -> None:
-        """Twice: the first fit picks the window that each face keeps, and only those are scored.
-
-        A box that ends beside its face counts as false, as it does for whoever uses it.
-        """
         evidence = self._evidence(self.calibration, method)
         unsettled = evidence[:, VERDICT] >= self.draft.note(f"cascade_{method}", "threshold")
-        held, evidence = self.calibration[unsettled], evidence[unsettled]
-        refined = self._refined(held)
-        known = np.isfinite(held.faces[:, 0]) | held.is_background
-        found = held.overlaps(refined) >= ON_FACE
-        rarity = (boxes.sizes(held.windows) / SMALL_FACE).clip(*self.settings.size_weights)
-        weights = held.weights * np.where(found, rarity, 1)
-        estimator = clone(self.settings.merge).fit(evidence[known], found[known], weights[known])
-        kept = self._survivors(refined, estimator.predict(evidence)[:, 0], held.images)
-        kept = kept[known[kept]]
-        estimator.fit(evidence[kept], found[kept], weights[kept])
-        graph = exports.columns(estimator, "evidence", "odds", "odds_without_scan")
-        self.draft.put(f"merge_{method}", graph)
+        held = self.calibration[unsettled]
+        (offsets,) = self.draft.graph("refinement")(held.vectors)
+        self.draft.put(f"merge_{method}", self._merge(held, evidence[unsettled], offsets))
+
+    def _fit_tiny(self, layout: TinyLayout) -> None:
+        fit = self._collect(self.fitting_photos, self.settings.copies, layout)
+        held = self._collect(self.calibration_photos, min(self.settings.copies, 2), layout)
+        counts = [kind.sum() for e in (fit, held) for kind in (e.is_face, e.is_background)]
+        if min(counts) < FEWEST_TINY:
+            log.info("The photos have too few tiny faces, so all six stages will judge those")
+            return
+        known, faces = fit[fit.is_face | fit.is_background], fit[fit.is_face]
+        svm = linear_svm(known.vectors, known.is_face, TINY_C, known.weights)
+        refinement = clone(self.settings.refinement).fit(
+            faces.vectors, faces.offsets, faces.weights
+        )
+        phi = self.draft.proto("tiny_vector")
+        self.draft.put("tiny", exports.tiny(phi, layout.size, svm, refinement))
+
+        outputs = svm.decision_function(held.vectors)
+        evidence = merge_input(held.scan_scores, outputs, 0, boxes.sizes(held.windows))
+        self.draft.put("merge_tiny", self._merge(held, evidence, refinement.predict(held.vectors)))
+
+    def _merge(self, held: Examples, evidence: Floats, offsets: Floats) -> onnx.ModelProto:
+        suppress = Suppression(self.draft.graph("overlap"))
+        estimator = fit_merge(held, evidence, offsets, self.settings, suppress)
+        return exports.columns(estimator, "evidence", "odds", "odds_without_scan")
 
     def _acceptance(self) -> Acceptance | None:
         """An accepted window is worth what the later stages would have said of its like."""
@@ -260,16 +251,6 @@ class Fitting:
         verdicts = _in_batches(self.draft.graph(f"cascade_{method}"), self._cascade_input(examples))
         geometry, _ = self.draft.graph("geometry")(self._peaks(examples))
         return merge_input(examples.scan_scores, verdicts, geometry, boxes.sizes(examples.windows))
-
-    def _refined(self, examples: Examples) -> Floats:
-        (offsets,) = self.draft.graph("refinement")(examples.vectors)
-        refined = boxes.decode(offsets, boxes.centres(examples.windows), examples.sides)
-        return boxes.toward(refined, examples.windows, self.settings.scan_box_share)
-
-    def _survivors(self, faces: Floats, odds: Floats, images: Integers) -> Integers:
-        suppress, overlap = Suppression(self.draft.graph("overlap")), self.settings.merge_overlap
-        groups = np.split(np.arange(len(odds)), np.flatnonzero(np.diff(images)) + 1)
-        return np.concatenate([rows[suppress(faces[rows], odds[rows], overlap)] for rows in groups])
 
     def _poses(self, examples: Examples) -> Floats:
         return _in_batches(self.draft.graph("pose"), examples.vectors)

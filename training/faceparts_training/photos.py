@@ -49,7 +49,7 @@ class Photo:
 class Share(Enum):
     """Percentiles of a hash of the file's name, so that no photo moves when others are added.
 
-    Φ looks better than it is on its own photos, and so does each stage on those that fitted it.
+    Φ tells faces better than it should on its own photos, and so does each stage on its own.
     """
 
     FEATURES = range(87)

@@ -47,7 +47,7 @@ class Scene:
     """Only faces with at least `least_odds` are sighted."""
 
     def __init__(self, search: Search, pyramid: Pyramid, least_odds: float) -> None:
-        pyramid = pyramid.brightened(search.model.manifest.thresholds.white)
+        pyramid = pyramid.brightened(search.model.manifest.scan.white)
         self._search, self._pyramid, self._least_odds = search, pyramid, least_odds
         self._model, self._size = search.model, (search.width, search.height)
         self._stages = [
@@ -94,7 +94,7 @@ class Scene:
                 unknown = overlaps.max(axis=1) <= limits.scan_overlap
                 windows, scores = windows[unknown], scores[unknown]
             if len(windows):
-                faces = stages.reconsidered(stages.examine(windows, scores), doubt)
+                faces = stages.reconsidered(stages.judge(windows, scores), doubt)
                 found += self._sightings(faces, quarters, True)
         return [sighting for sighting in found if sighting]
 

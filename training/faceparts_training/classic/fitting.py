@@ -12,7 +12,6 @@ from tqdm import tqdm
 from faceparts.anatomy import views_of
 from faceparts.arrays import Floats, Pixels
 from faceparts.clusters import Suppression
-from faceparts.pyramid import Pyramid
 from faceparts.query import Method
 from faceparts.runtime import Graph
 from faceparts.scan import Scan
@@ -90,7 +89,7 @@ class ClassicFitting(Fitting):
         """On small scenes, since nearly every cell passes while there is no threshold."""
         scan, pixels, outputs = self._scan(), 0, [np.array([LOWEST_SCAN_OUTPUT])]
         for scene in _scenes(self.calibration_photos, self.material.sizes.calibration_scenes // 3):
-            pyramid = Pyramid(scene.image, 1, SCAN.levels_per_octave)
+            pyramid = SCAN.pyramid(scene.image)
             outputs.append(scan(pyramid, 0, LOWEST_SCAN_OUTPUT, self.settings.scan_overlap)[1])
             pixels += scene.image.width * scene.image.height
         allowed = int(self.settings.false_windows * pixels / 1e6)

@@ -10,7 +10,7 @@ from faceparts_training.classic.material import Material, Sizes
 from faceparts_training.classic.scan import SCAN
 from faceparts_training.classic.views import PatchDetector
 from faceparts_training.draft import Draft
-from faceparts_training.fitting import Settings
+from faceparts_training.settings import Settings
 from faceparts_training.stages.merge import Refinement
 from faceparts_training.stages.pose import SharedPose
 from faceparts_training.stages.visibility import Visibility

@@ -10,7 +10,6 @@ from PIL import Image
 
 from faceparts import boxes
 from faceparts.arrays import Pixels
-from faceparts.pyramid import Pyramid
 from faceparts.runtime import Graph
 from faceparts.scan import Scan
 from faceparts_training.classic.grey import SIDE, WINDOW, window_graph
@@ -46,7 +45,7 @@ def false_windows(
     """Scene by scene, what the scan proposes away from every face: bootstrapping's negatives."""
     phi = Graph(window_graph().SerializeToString())
     for scene in scenes:
-        pyramid = Pyramid(scene.image, 1, scan.layout.levels_per_octave)
+        pyramid = scan.layout.pyramid(scene.image)
         found, _ = scan(pyramid, min_face, threshold, overlap)
         if len(found := found[scene.photo.is_background(found)]):
             yield phi(pyramid.windows(boxes.centres(found), WINDOW.sides(found), SIDE))[1]

@@ -11,7 +11,6 @@ from faceparts.anatomy import views_of
 from faceparts.arrays import Floats
 from faceparts.detector import Detector
 from faceparts.model import Model
-from faceparts.pyramid import Pyramid
 from faceparts.query import METHODS
 from faceparts.stages import BATCH, cascade_input
 from faceparts_training.classic import grey
@@ -89,7 +88,7 @@ def compare_stages(model: Model, photos: Sequence[Photo]) -> dict[str, dict[str,
 def _proposals(model: Model, photo: Photo) -> tuple[Floats, Floats]:
     """The scan's boxes, and the cascade's input for each."""
     limits, layout = model.manifest.thresholds, model.manifest.window
-    pyramid = Pyramid(photo.open(), 1, model.manifest.scan.levels_per_octave)
+    pyramid = model.manifest.scan.pyramid(photo.open())
     found, _ = model.scan(pyramid, MIN_FACE, limits.scan, limits.scan_overlap)
     if not len(found):
         return found, found

@@ -1,1 +1,1 @@
-"""Learns Φ, the two convolutional maps of the `default` model. Only this needs PyTorch."""
+"""Learns Φ, the convolutional networks of the `default` model. Only this needs PyTorch."""

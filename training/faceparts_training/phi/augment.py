@@ -45,6 +45,18 @@ def tilt(random: Random, share: float) -> float:
     return random.uniform(-55, 55) if random.random() < share else random.gauss(0, 4)
 
 
+def zoom(random: Random) -> float:
+    """Often over one: the photos were scaled down, so their faces are sharper than a camera's."""
+    return random.uniform(1.2, 2) if random.random() < 0.2 else random.uniform(0.8, 1.2)
+
+
+def defocus(crop: Pixels, face_size: float, random: Random, share: float) -> Pixels:
+    """This `share` of crops is blurred, as a face behind the photo's subject is."""
+    if random.random() >= share:
+        return crop
+    return np.asarray(cv2.GaussianBlur(crop, (0, 0), face_size * random.uniform(0.025, 0.085)))
+
+
 def spoil(crop: Any, random: Random, harshness: float = 1) -> Pixels:
     """Vary colour and light, and now and then blur, add noise or compress."""
     saturation = 0 if random.random() < 0.12 else random.uniform(0.6, 1.3)

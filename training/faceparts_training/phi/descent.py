@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from faceparts_training.files import written_whole
 from faceparts_training.phi.muon import Muon
+from faceparts_training.phi.networks import Layer
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +52,7 @@ class Descent(Generic[Network]):
         if self.step >= until:
             return
         name, recent = self.checkpoint.stem, 0.0
+        layers = [module for module in self.network.modules() if isinstance(module, Layer)]
         with tqdm(desc=name, initial=self.step, total=self.steps, mininterval=10) as progress:
             while self.step < until:
                 self.network.zero_grad()
@@ -61,6 +63,8 @@ class Descent(Generic[Network]):
                 for optimiser in self.optimisers:
                     optimiser.param_groups[0]["lr"] = self._rate()
                     optimiser.step()
+                for layer in layers:
+                    layer.keep_alive()
                 self.step += 1
                 recent += (value.item() - recent) * (0.01 if recent else 1)
                 progress.set_postfix_str(f"loss {recent:.3f}", refresh=False)
@@ -69,11 +73,11 @@ class Descent(Generic[Network]):
                     self._save()
 
     def _start_from(self, path: Path) -> None:
-        weights = torch.load(path)["network"]
+        weights = torch.load(path)["network"] if path.exists() else {}
         if weights.keys() == self.network.state_dict().keys():
             self.network.load_state_dict(weights)
         else:
-            log.warning("%s holds a network of another shape, so this one starts afresh.", path)
+            log.warning("%s is missing or of another shape, so this network starts afresh.", path)
 
     def _rate(self) -> float:
         """The weights shrink along with the rate, so it takes a square to calm them evenly."""

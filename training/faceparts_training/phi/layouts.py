@@ -1,6 +1,6 @@
-"""Where the two networks look."""
+"""Where the networks look."""
 
-from faceparts.layout import ScanLayout, WindowLayout
+from faceparts.layout import ScanLayout, TinyLayout, WindowLayout
 
 SCAN = ScanLayout(
     levels_per_octave=1,
@@ -14,6 +14,8 @@ SCAN = ScanLayout(
     least_cues=(0.2, -0.2),
     top_side=64,
     vote_overlap=0.35,
+    white=230,
 )
 WINDOW = WindowLayout(size=56, context=1.45, least_side=26, mirror=True)
+TINY = TinyLayout(size=28, context=1.45, least_side=26, largest_face=26)
 MAP_CELLS = 7  # a side of the components' map

@@ -1,4 +1,4 @@
-"""Learns both networks side by side, a process each, in rounds of bootstrapping."""
+"""Learns the networks in two processes side by side, in rounds of bootstrapping."""
 
 import multiprocessing
 from collections.abc import Callable
@@ -14,9 +14,10 @@ import torch
 from faceparts_training.files import written_whole
 from faceparts_training.phi import mining
 from faceparts_training.phi.descent import Descent
-from faceparts_training.phi.networks import ScanNetwork, WindowNetwork
+from faceparts_training.phi.networks import ScanNetwork, TinyNetwork, WindowNetwork
 from faceparts_training.phi.scan_lesson import ScanLesson
 from faceparts_training.phi.sources import FalseWindows, Sources
+from faceparts_training.phi.tiny_lesson import TinyLesson
 from faceparts_training.phi.window_lesson import WindowLesson
 
 ROUND_ENDS = 0.04, 0.2, 0.45, 0.7, 1  # the first is short, having no false windows to learn from
@@ -40,18 +41,23 @@ class Course:
             WindowNetwork, self.folder / "window.pt", self.window_steps, self.seed, self.start
         )
 
+    def tiny(self) -> Descent[TinyNetwork]:
+        steps = -(-self.window_steps // 2)
+        return Descent(TinyNetwork, self.folder / "tiny.pt", steps, self.seed, self.start)
+
     def complete(self, sources: Sources) -> None:
         # Networks this small gain little from threads, and a process that used them cannot fork.
         torch.set_num_threads(1)
         cv2.setNumThreads(0)
         for number in range(len(ROUND_ENDS)):
-            lessons = self._scan_round, self._window_round
+            lessons = self._tiny_and_scan_round, self._window_round
             _side_by_side([partial(lesson, sources, number) for lesson in lessons])
 
-    def _scan_round(self, sources: Sources, number: int) -> None:
+    def _tiny_and_scan_round(self, sources: Sources, number: int) -> None:
         descent, mined = self.scan(), self.folder / f"false-{number + 1}.npz"
-        lesson = ScanLesson(sources, _load(self.folder / f"false-{number}.npz"))
-        descent.run(lesson.loss, round(ROUND_ENDS[number] * self.scan_steps))
+        false, tiny = _load(self.folder / f"false-{number}.npz"), self.tiny()
+        tiny.run(TinyLesson(sources, false).loss, round(ROUND_ENDS[number] * tiny.steps))
+        descent.run(ScanLesson(sources, false).loss, round(ROUND_ENDS[number] * self.scan_steps))
         if descent.step < self.scan_steps and not mined.exists():
             _save(mining.false_windows(descent.network, sources, Random(self.seed + number)), mined)
 

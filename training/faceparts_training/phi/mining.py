@@ -64,5 +64,5 @@ def hardest_first(windows: FalseWindows, network: WindowNetwork, sources: Source
     # The most convincing ones are often real faces that nobody labelled.
     hardness = np.where(fooled > 0.97, 0.05, fooled.clip(0.06, 0.5))
     # Most are small and most faces shown are not, which would make detail a sign of a face.
-    detail = (boxes.sizes(windows.boxes) / 20).clip(1, 3)
+    detail = (boxes.sizes(windows.boxes) / 16).clip(1, 4)
     return FalseWindows(windows.scenes, windows.boxes, windows.odds * hardness * detail)

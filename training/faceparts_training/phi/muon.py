@@ -28,6 +28,9 @@ class Muon(torch.optim.Optimizer):
 
 def _whitened(wide: Tensor) -> Tensor:
     """The nearest matrix with orthogonal rows and entries of unit mean square."""
-    variances, directions = torch.linalg.eigh(wide @ wide.T)
-    gains = (variances.relu() + 1e-5 * variances[-1] + 1e-20).rsqrt() * wide.shape[1] ** 0.5
+    gram = wide @ wide.T
+    # Without this floor, LAPACK fails on rows that have all but vanished.
+    floor = 1e-5 * gram.norm() + 1e-20
+    variances, directions = torch.linalg.eigh(gram + floor * torch.eye(len(gram)))
+    gains = variances.clamp(min=floor).rsqrt() * wide.shape[1] ** 0.5
     return torch.as_tensor((directions * gains) @ directions.T @ wide)

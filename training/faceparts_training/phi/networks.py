@@ -1,4 +1,4 @@
-"""The two networks. Their heads are linear, so that an SVM on Φ can take each one's place.
+"""The three networks. Their heads are linear, so that an SVM on Φ can take each one's place.
 
 They are plain stacks of dense convolutions: depthwise layers train several times slower on a CPU,
 and without sums between layers every activation stays in 8 bits.
@@ -16,6 +16,7 @@ PARTS = len(COMPONENTS)
 VECTOR, RESIDUAL = 96, 32  # the last dimensions are trained to be near zero on faces alone
 HINT_CHANNELS = 16
 STEM = 4  # the side and the stride of the scan's first filters
+FARTHEST_THRESHOLD = 2  # standard deviations above a unit's mean input
 
 
 class Layer(nn.Module):
@@ -28,6 +29,11 @@ class Layer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.relu_(self.norm(self.conv(x)))
+
+    @torch.no_grad()
+    def keep_alive(self) -> None:
+        """A unit that never fires gets no gradient, and so would never fire again."""
+        self.norm.bias.clamp_(min=-FARTHEST_THRESHOLD * self.norm.weight.abs())
 
 
 class ScanNetwork(nn.Module):
@@ -72,7 +78,10 @@ class WindowNetwork(nn.Module):
             Layer(3, 32, 6, 4), Layer(32, 32), Layer(32, 64, stride=2), Layer(64, 64)
         )
         self.late = nn.Sequential(
-            Layer(64, 96, stride=2), Layer(96, 96), Layer(96, 160, 4, padding=0)
+            Layer(64, 96, stride=2),
+            Layer(96, 96),
+            Layer(96, 256, 4, padding=0),
+            Layer(256, 160, 1, padding=0),
         )
         self.to_vector = nn.Linear(160, VECTOR)
         # What the whole window says, laid back over the map: an eye alone is not left or right.
@@ -98,6 +107,29 @@ class WindowNetwork(nn.Module):
         heads = self.vector_head(vector[:, :-RESIDUAL]).split(list(self.widths.values()), dim=1)
         parts = self.map_head(cells.permute(0, 2, 3, 1).float()).reshape(len(x), -1, PARTS, 3)
         return dict(zip(self.widths, heads, strict=True), vector=vector, parts=parts)
+
+
+class TinyNetwork(nn.Module):
+    """A window on a face too small to show its components, to a vector for its score and box."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            Layer(3, 32, 4, 2),
+            Layer(32, 48, stride=2),
+            Layer(48, 64, stride=2),
+            Layer(64, 64),
+            Layer(64, 192, 4, padding=0),
+            Layer(192, 64, 1, padding=0),
+        )
+        self.head = nn.Linear(64, 5)
+        nn.init.normal_(self.head.weight, std=0.01)
+        nn.init.zeros_(self.head.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        with fast_arithmetic():
+            vector = self.layers(x)
+        return torch.as_tensor(self.head(vector.flatten(1).float()))
 
 
 def fast_arithmetic() -> torch.autocast:

@@ -1,4 +1,4 @@
-"""The two networks, without their heads, as 8-bit ONNX graphs that take RGBX pixels.
+"""The networks, without their heads, as 8-bit ONNX graphs that take RGBX pixels.
 
 Weights keep to 7 bits: without VNNI, x86 sums pairs of products in 16 bits, and would saturate.
 """
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from faceparts.arrays import Floats, Pixels
 from faceparts_training.graphs import Builder
-from faceparts_training.phi.layouts import MAP_CELLS, WINDOW
+from faceparts_training.phi.layouts import MAP_CELLS, TINY, WINDOW
 from faceparts_training.phi.networks import (
     GREY,
     HINT_CHANNELS,
@@ -22,6 +22,7 @@ from faceparts_training.phi.networks import (
     STEM,
     Layer,
     ScanNetwork,
+    TinyNetwork,
     WindowNetwork,
     as_input,
 )
@@ -145,6 +146,12 @@ def window(network: WindowNetwork, samples: Pixels) -> onnx.ModelProto:
     return g.model(
         vectors=vectors, maps=_real(g, _channels_last(g, q.through(network.to_map, joined)))
     )
+
+
+def tiny(network: TinyNetwork, samples: Pixels) -> onnx.ModelProto:
+    q = Quantiser(network, samples)
+    pixels = q.pixels(q.g.input("windows", [None, TINY.size, TINY.size, 4], np.uint8))
+    return q.g.model(vectors=_real(q.g, q.g.Flatten(q.through(network.layers, pixels).name)))
 
 
 def _channels_first(g: Builder, x: str) -> str:

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from faceparts import boxes
 from faceparts.arrays import Floats, Pixels
-from faceparts_training.phi.augment import Source, log_uniform, spoil, tilt
+from faceparts_training.phi.augment import Source, defocus, log_uniform, spoil, tilt
 from faceparts_training.phi.layouts import SCAN
 from faceparts_training.phi.networks import GREY, ScanNetwork, as_input
 from faceparts_training.phi.sources import FalseWindows, Sources
@@ -65,16 +65,18 @@ class ScanLesson:
             source, box = self.false_windows.draw(self.sources, random)
             size = float(boxes.sizes(box))
             scale = log_uniform(random, min(size * 0.8, 12), min(size * 1.1, 44)) / size
-            return _around(source, box, scale, TILE, random)
+            pixels, faces, ignored = _around(source, box, scale, TILE, random)
+            return defocus(pixels, size * scale, random, 0.12), faces, ignored
         return self._face(random, TILE, distant=kind > 0.94)
 
     def _face(self, random: Random, side: int, distant: bool) -> Crop:
         source, row = self.sources.scene_face(random)
         face = source.photo.boxes[row]
         size = float(boxes.sizes(face))
-        sizes = max(FACE_SIZES[0], min(size / 4, 12)), min(1.5 * size, FACE_SIZES[1])
+        sizes = max(FACE_SIZES[0], min(size / 4, 12)), min(2 * size, FACE_SIZES[1])
         scale = log_uniform(random, *(DISTANT_SIZES if distant else sizes)) / size
-        return _around(source, face, scale, side, random)
+        pixels, faces, ignored = _around(source, face, scale, side, random)
+        return defocus(pixels, size * scale, random, 0.12), faces, ignored
 
     def _pasted(self, random: Random) -> Crop:
         """A small whole image, on grey, or on a photo as in a collage.

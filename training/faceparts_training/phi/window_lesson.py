@@ -14,12 +14,12 @@ from faceparts import boxes, rotation
 from faceparts.anatomy import MIRRORED, MIRRORED_POSE
 from faceparts.arrays import Floats, Integers, Pixels
 from faceparts.pyramid import MOST_STRETCH
-from faceparts_training.phi.augment import Source, log_uniform, spoil, tilt
+from faceparts_training.phi.augment import Source, defocus, log_uniform, spoil, tilt, zoom
 from faceparts_training.phi.layouts import MAP_CELLS, WINDOW
 from faceparts_training.phi.networks import PARTS, RESIDUAL, WindowNetwork, as_input
 from faceparts_training.phi.occluders import occlude
 from faceparts_training.phi.scan_lesson import overlap_of
-from faceparts_training.phi.sources import FalseWindows, Sources
+from faceparts_training.phi.sources import FalseWindows, SourceFace, Sources
 from faceparts_training.photos import Sight
 from faceparts_training.placement import Placement, move_boxes, move_points
 
@@ -65,10 +65,15 @@ class WindowLesson:
 
     def _batch(self, random: Random) -> tuple[list[Example], Pixels]:
         chosen = [self.sources.portrait(random) for _ in range(PORTRAITS)]
-        chosen += [self.sources.scene_face(random) for _ in range(SCENE_FACES)]
+        chosen += [self._larger_face(random) for _ in range(SCENE_FACES)]
         faces = [self._face(*face, n < PORTRAITS, random) for n, face in enumerate(chosen)]
         others = [self._non_face(random) for _ in range(NON_FACES)]
         return faces, np.stack([face.pixels for face in faces] + others)
+
+    def _larger_face(self, random: Random) -> SourceFace:
+        """Of two, since another network judges most tiny faces."""
+        drawn = (self.sources.scene_face(random) for _ in range(2))
+        return max(drawn, key=lambda face: float(boxes.areas(face[0].photo.boxes[face[1]])))
 
     def _face(self, source: Source, row: int, portrait: bool, random: Random) -> Example:
         photo = source.photo
@@ -80,9 +85,7 @@ class WindowLesson:
         error = (0.05 + 0.6 / size) * (2.1 if random.random() < (0.08 if portrait else 0.22) else 1)
         centre = x + random.gauss(0, error * size), y + random.gauss(0, error * size)
         size *= math.exp(random.gauss(0, 1.5 * error))
-        placement = _place(
-            centre, size, random, 0.2 if portrait else 0.08, 0.15 if portrait else 0.3
-        )
+        placement = _place(centre, size, random, 0.2 if portrait else 0.08)
         crop = source.cut(placement, random.choice(BORDERS if portrait else BORDERS[::2]))
         order = MIRRORED if placement.mirrored else slice(None)
         points = move_points(placement.matrix()[None], photo.points[row, order][None])[0]
@@ -111,7 +114,7 @@ class WindowLesson:
             size = float(boxes.sizes(box)) * math.exp(random.gauss(0, 0.08))
             x, y = (c + random.gauss(0, 0.04 * size) for c in boxes.centres(box).tolist())
             centre = x, y
-        placement = _place(centre, size, random, 0.1, 0.15)
+        placement = _place(centre, size, random, 0.1)
         crop = source.cut(placement, random.choice(BORDERS[::2]))
         if placement.side > 32 and random.random() < 0.1:
             occlude(
@@ -134,12 +137,10 @@ class WindowLesson:
         return source.cut(Placement(source.anywhere(random), 1, side), cv2.BORDER_REFLECT)
 
 
-def _place(
-    centre: tuple[float, float], size: float, random: Random, tilted: float, shrunk: float
-) -> Placement:
+def _place(centre: tuple[float, float], size: float, random: Random, tilted: float) -> Placement:
     """The window of a box, at a resolution in which the pyramid could hold it."""
-    scale = random.uniform(0.8, 1.2)
-    if size > 12 and random.random() < shrunk:
+    scale = zoom(random)
+    if size > 12 and random.random() < 0.15:
         scale = log_uniform(random, 9, min(size, 36)) / size
     elif size * scale * WINDOW.context > FINEST_SIDE:
         scale = FINEST_SIDE * random.uniform(0.5, 1) / (size * WINDOW.context)
@@ -155,8 +156,7 @@ def _finish(crop: Pixels, random: Random) -> tuple[Pixels, Floats]:
     elif kind < 0.14:  # a face at the edge
         margins[random.randrange(4)] = int(side * random.uniform(0.1, 0.42))
     left, top, right, bottom = margins
-    if side > 32 and random.random() < 0.08:  # out of focus, behind the photo's subject
-        crop = np.asarray(cv2.GaussianBlur(crop, (0, 0), side * random.uniform(0.015, 0.045)))
+    crop = defocus(crop, side / WINDOW.context, random, 0.1 if side > 32 else 0)
     crop = spoil(crop, random, 1 if side > 32 else 0.5)[top : side - bottom, left : side - right]
     framed = cv2.copyMakeBorder(crop, top, bottom, left, right, cv2.BORDER_REPLICATE)
     window = cv2.resize(framed, (WINDOW.size, WINDOW.size), interpolation=cv2.INTER_NEAREST_EXACT)

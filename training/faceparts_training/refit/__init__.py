@@ -18,12 +18,13 @@ from faceparts_training.coco import LabelledPhoto
 from faceparts_training.draft import Draft
 from faceparts_training.errors import BadLabels, TooLittleData, naming
 from faceparts_training.evaluation import evaluate
-from faceparts_training.fitting import Fitting, Settings
+from faceparts_training.fitting import Fitting
 from faceparts_training.refit import cells, windows
 from faceparts_training.refit.blend import BlendedDraft, share_for
 from faceparts_training.refit.comparison import Comparison
 from faceparts_training.refit.split import Split
 from faceparts_training.refit.survey import BoxStyle, Survey
+from faceparts_training.settings import Settings
 from faceparts_training.variants import variants
 
 log = logging.getLogger(__name__)
@@ -142,9 +143,10 @@ class Recipe:
             scan_overlap=base.thresholds.scan_overlap,
             merge_overlap=base.thresholds.merge_overlap,
             doubt=base.thresholds.doubt,
-            white=base.thresholds.white,
+            nested_odds=base.thresholds.nested_odds,
             # The scan's boxes follow a user's labels only in size.
             accepted_output=None,
+            tiny=None,  # so that the refitted stages judge every window
             scan_box_share=0,
             size_weights=(1, 1),
             fitting_reach=0,

@@ -9,7 +9,6 @@ import onnx
 from faceparts.arrays import Floats
 from faceparts.layout import ScanLayout
 from faceparts.model import Model
-from faceparts.pyramid import Pyramid
 from faceparts.runtime import Graph
 from faceparts_training.refit.survey import BoxStyle
 from faceparts_training.stages import scan
@@ -65,7 +64,7 @@ def _sample(
     to_map: Graph, layout: ScanLayout, variant: Variant, style: BoxStyle, svm: Floats
 ) -> list[Floats]:
     """One image's face cells with their offsets and weights, and some of its background cells."""
-    pyramid, photo, parts = Pyramid(variant.image, 1, layout.levels_per_octave), variant.photo, []
+    pyramid, photo, parts = layout.pyramid(variant.image), variant.photo, []
     for level, scale in zip(pyramid.levels, pyramid.scales, strict=True):
         if min(level.shape[:2]) >= layout.smallest_side:
             (cells,) = to_map(level)

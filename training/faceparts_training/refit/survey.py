@@ -13,7 +13,6 @@ from faceparts import boxes
 from faceparts.arrays import Floats
 from faceparts.images import Picture
 from faceparts.model import Model
-from faceparts.pyramid import Pyramid
 from faceparts.query import Query
 from faceparts.search import Search
 from faceparts_training.errors import naming
@@ -58,7 +57,7 @@ class Survey:
             picture = Picture(photo.path)
             search = Search(base, query, picture.width, picture.height)
             seen.append(reduced := ReducedPhoto.of(photo, search.reduction))
-            pyramid = Pyramid(reduced.open(), 1, layout.levels_per_octave)
+            pyramid = layout.pyramid(reduced.open())
             windows, _ = base.scan(pyramid, 0, limits.scan, limits.scan_overlap)
             offsets.append(_offsets(reduced.boxes, windows))
             false += int(reduced.is_background(windows).sum())

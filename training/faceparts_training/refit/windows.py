@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from faceparts import boxes
 from faceparts.arrays import Flags, Floats
 from faceparts.model import Model
 from faceparts.query import METHODS
@@ -87,8 +86,7 @@ def _share_of_labels(labelled: Flags, copies: int) -> Any:
 
 def _correct_boxes(draft: BlendedDraft, base: Model, faces: Examples) -> None:
     """Fitted on what the base gets wrong, so that a user's style of box is followed in full."""
-    offsets = boxes.encode(faces.faces, boxes.centres(faces.windows), faces.sides)
-    residuals = offsets - base.refinement(faces.vectors)[0]
+    residuals = faces.offsets - base.refinement(faces.vectors)[0]
     correction = Refinement(RESIDUAL_ALPHA).fit(faces.vectors, residuals, faces.weights)
     graphs = draft.base.proto("refinement"), exports.whole(correction, "vectors", "offsets")
     draft.put("refinement", weighted_sum(*graphs, [(1, 1)]))

@@ -10,7 +10,6 @@ from sklearn.linear_model import Ridge
 
 from faceparts.arrays import Flags, Floats
 from faceparts.layout import ScanLayout
-from faceparts.pyramid import Pyramid
 from faceparts.runtime import Graph
 from faceparts_training.graphs import Builder, converter
 from faceparts_training.stages.cells import label_cells, label_cues
@@ -78,7 +77,7 @@ def fit_cells(phi: onnx.ModelProto, layout: ScanLayout, variants: Iterable[Varia
     """`phi` maps a level's pixels to (rows, columns, features)."""
     to_map, faces, backgrounds, cued, uncued = Graph(phi.SerializeToString()), [], [], [], []
     for variant in variants:
-        pyramid, photo = Pyramid(variant.image, 1, layout.levels_per_octave), variant.photo
+        pyramid, photo = layout.pyramid(variant.image), variant.photo
         for number, (level, scale) in enumerate(zip(pyramid.levels, pyramid.scales, strict=True)):
             if min(level.shape[:2]) >= layout.smallest_side:
                 (cells,) = to_map(level)
