@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from faceparts_training.files import written_whole
 from faceparts_training.phi.muon import Muon
-from faceparts_training.phi.networks import Layer
+from faceparts_training.phi.networks import layers_of
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class Descent(Generic[Network]):
         if self.step >= until:
             return
         name, recent = self.checkpoint.stem, 0.0
-        layers = [module for module in self.network.modules() if isinstance(module, Layer)]
+        layers = layers_of(self.network)
         with tqdm(desc=name, initial=self.step, total=self.steps, mininterval=10) as progress:
             while self.step < until:
                 self.network.zero_grad()

@@ -36,6 +36,10 @@ class Layer(nn.Module):
         self.norm.bias.clamp_(min=-FARTHEST_THRESHOLD * self.norm.weight.abs())
 
 
+def layers_of(network: nn.Module) -> list[Layer]:
+    return [module for module in network.modules() if isinstance(module, Layer)]
+
+
 class ScanNetwork(nn.Module):
     """Pixels to a score, a box and a cue for each 8×8 cell.
 

@@ -25,6 +25,7 @@ from faceparts_training.phi.networks import (
     TinyNetwork,
     WindowNetwork,
     as_input,
+    layers_of,
 )
 
 LARGEST_WEIGHT = 63
@@ -44,7 +45,7 @@ class Quantiser:
     def __init__(self, network: nn.Module, samples: Pixels) -> None:
         self.g = Builder()
         self.steps: dict[nn.Module, Floats] = {}
-        layers = [module for module in network.eval().modules() if isinstance(module, Layer)]
+        layers = layers_of(network.eval())
         hooks = [layer.register_forward_hook(self._measure) for layer in layers]
         with torch.no_grad():
             network(as_input(samples))

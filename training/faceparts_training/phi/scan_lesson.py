@@ -65,8 +65,7 @@ class ScanLesson:
             source, box = self.false_windows.draw(self.sources, random)
             size = float(boxes.sizes(box))
             scale = log_uniform(random, min(size * 0.8, 12), min(size * 1.1, 44)) / size
-            pixels, faces, ignored = _around(source, box, scale, TILE, random)
-            return defocus(pixels, size * scale, random, 0.12), faces, ignored
+            return _in_scene(source, box, scale, TILE, random)
         return self._face(random, TILE, distant=kind > 0.94)
 
     def _face(self, random: Random, side: int, distant: bool) -> Crop:
@@ -75,8 +74,7 @@ class ScanLesson:
         size = float(boxes.sizes(face))
         sizes = max(FACE_SIZES[0], min(size / 4, 12)), min(2 * size, FACE_SIZES[1])
         scale = log_uniform(random, *(DISTANT_SIZES if distant else sizes)) / size
-        pixels, faces, ignored = _around(source, face, scale, side, random)
-        return defocus(pixels, size * scale, random, 0.12), faces, ignored
+        return _in_scene(source, face, scale, side, random)
 
     def _pasted(self, random: Random) -> Crop:
         """A small whole image, on grey, or on a photo as in a collage.
@@ -113,6 +111,12 @@ def _paste(crop: Crop, onto: Pixels, x: int, y: int) -> tuple[Floats, Floats]:
     inside = (np.abs(boxes.centres(faces) - side / 2) < side / 2).all(axis=1)
     ignored = boxes.clip(ignored, side, side)
     return faces[inside] + shift, ignored[boxes.areas(ignored) > 0] + shift
+
+
+def _in_scene(source: Source, box: Floats, scale: float, side: int, random: Random) -> Crop:
+    """Faces and false windows are blurred alike, or blur would be a sign of a face."""
+    pixels, faces, ignored = _around(source, box, scale, side, random)
+    return defocus(pixels, float(boxes.sizes(box)) * scale, random, 0.12), faces, ignored
 
 
 def _around(

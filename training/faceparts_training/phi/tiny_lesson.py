@@ -58,12 +58,11 @@ class TinyLesson:
 
 def _window(source: Source, box: Floats, random: Random) -> tuple[Pixels, Floats]:
     """Placed as roughly as the scan would, with the matrix from the photo to a unit square."""
-    left, top, right, bottom = box.tolist()
-    size = math.sqrt((right - left) * (bottom - top))
+    size = float(boxes.sizes(box))
     shown = max(size * zoom(random), SIZES[0])
     shown = shown if shown < SIZES[1] else log_uniform(random, 11, SIZES[1])
     error = (0.04 + 0.6 / shown) * (1.8 if random.random() < 0.2 else 1)
-    x, y = (ends / 2 + random.gauss(0, error * size) for ends in (left + right, top + bottom))
+    x, y = (c + random.gauss(0, error * size) for c in boxes.centres(box).tolist())
     guess = shown * math.exp(random.gauss(0, 1.5 * error))
     side = round(max(guess * TINY.context, TINY.least_side))
     placement = Placement((x, y), shown / size, side, tilt(random, 0.06), random.random() < 0.5)
