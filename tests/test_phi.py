@@ -2,7 +2,9 @@
 
 import json
 import subprocess
+from random import Random
 
+import cv2
 import httpx
 import numpy as np
 import pytest
@@ -11,13 +13,16 @@ from PIL import Image
 from faceparts.pyramid import Pyramid
 from faceparts.runtime import Graph
 from faceparts_training import coco
-from faceparts_training.photos import Share, is_held_out, share
+from faceparts_training.photos import Photo, Share, is_held_out, share
+from faceparts_training.placement import Placement
 from support import ASTRONAUT, DATA, FACEPARTS, HOPPER, ROOT, needs_data, serving
 
 torch = pytest.importorskip("torch", reason="needs PyTorch: install the `phi` extra")
 
-from faceparts_training.phi import quantise  # noqa: E402
+from faceparts_training.phi import quantise, windows  # noqa: E402
+from faceparts_training.phi.augment import Source  # noqa: E402
 from faceparts_training.phi.descent import Descent  # noqa: E402
+from faceparts_training.phi.layouts import TINY, WINDOW  # noqa: E402
 from faceparts_training.phi.muon import Muon  # noqa: E402
 from faceparts_training.phi.networks import ScanNetwork, TinyNetwork, WindowNetwork, as_input  # noqa: E402
 
@@ -61,31 +66,53 @@ def test_a_tiny_run_gives_a_model_that_is_served(tmp_path):
     assert len(face["components"]) == 14
 
 
-def test_an_interrupted_descent_ends_where_an_unbroken_one_does(tmp_path):
-    def loss(network, random):
-        pixels = np.random.default_rng(random.getrandbits(32)).integers(256, size=(2, 32, 32, 3))
-        return network(as_input(pixels.astype(np.uint8))).square().mean()
+class Noise:
+    """A lesson that takes no photos."""
 
+    def __init__(self, factor=1):
+        self.factor = factor
+
+    def examples(self, random):
+        generator = np.random.default_rng(random.getrandbits(32))
+        return {"pixels": generator.integers(256, size=(2, 32, 32, 3), dtype=np.uint8)}
+
+    def loss(self, network, batch):
+        return self.factor * network(as_input(batch["pixels"])).square().mean()
+
+
+def test_an_interrupted_descent_ends_where_an_unbroken_one_does(tmp_path):
     unbroken = Descent(ScanNetwork, tmp_path / "unbroken.pt", steps=6, seed=1)
-    unbroken.run(loss, until=6)
-    Descent(ScanNetwork, tmp_path / "broken.pt", steps=6, seed=1).run(loss, until=3)
+    unbroken.run(Noise(), until=6)
+    Descent(ScanNetwork, tmp_path / "broken.pt", steps=6, seed=1).run(Noise(), until=3)
     resumed = Descent(ScanNetwork, tmp_path / "broken.pt", steps=6, seed=1)
     assert resumed.step == 3
-    resumed.run(loss, until=6)
+    resumed.run(Noise(), until=6)
     torch.testing.assert_close(resumed.network.state_dict(), unbroken.network.state_dict())
     further = Descent(ScanNetwork, tmp_path / "further/broken.pt", steps=6, seed=2, start=tmp_path)
     assert further.step == 0
     torch.testing.assert_close(further.network.state_dict(), unbroken.network.state_dict())
 
 
-def test_a_loss_that_is_no_number_stops_the_descent_and_spares_its_checkpoint(tmp_path):
-    def loss(factor):
-        return lambda network, _: factor * network(torch.randn(2, 3, 32, 32)).mean()
+@pytest.mark.skipif(not torch.cuda.device_count(), reason="needs a GPU")
+def test_a_descent_learns_on_a_gpu_and_carries_on_without_one(tmp_path):
+    def loss(descent):
+        pixels = torch.from_numpy(Noise().examples(Random(0))["pixels"])
+        return Noise().loss(descent.learned(), {"pixels": pixels}).item()
 
+    on_gpu = Descent(ScanNetwork, tmp_path / "scan.pt", steps=400, seed=1, device="cuda")
+    before = loss(on_gpu)
+    on_gpu.run(Noise(), until=390)
+    on_cpu = Descent(ScanNetwork, tmp_path / "scan.pt", steps=400, seed=1)
+    assert on_cpu.step == 390
+    on_cpu.run(Noise(), until=400)
+    assert loss(on_cpu) < before / 2
+
+
+def test_a_loss_that_is_no_number_stops_the_descent_and_spares_its_checkpoint(tmp_path):
     descent = Descent(ScanNetwork, tmp_path / "scan.pt", steps=6, seed=1)
-    descent.run(loss(1), until=2)
+    descent.run(Noise(), until=2)
     with pytest.raises(FloatingPointError, match="step 2"):
-        descent.run(loss(np.nan), until=4)
+        descent.run(Noise(np.nan), until=4)
     assert Descent(ScanNetwork, tmp_path / "scan.pt", steps=6, seed=1).step == 2
 
 
@@ -107,7 +134,7 @@ def test_a_unit_that_has_stopped_firing_is_woken(tmp_path):
     stem = descent.network.fine[0]
     stem.norm.bias.data[0] = -20
     assert not stem(pixels)[:, 0].any()
-    descent.run(lambda network, _: network(pixels).mean(), until=1)
+    descent.run(Noise(), until=1)
     assert stem(pixels)[:, 0].any()
 
 
@@ -129,6 +156,20 @@ def test_the_shipped_checkpoints_fit_the_networks():
         network.load_state_dict(weights)
 
 
+@pytest.mark.parametrize("layout", [WINDOW, TINY])
+@pytest.mark.parametrize("side", [26, 41, 56, 90])
+def test_a_network_learns_from_the_windows_that_it_is_served(layout, side, tmp_path):
+    """A pixel's colour says where it came from."""
+    xs, ys = np.meshgrid(np.arange(256), np.arange(256))
+    image = Image.fromarray(np.dstack([xs, ys, xs * 0]).astype(np.uint8))
+    image.save(tmp_path / "ramp.png")
+    source = Source(Photo(tmp_path / "ramp.png", *[np.empty(0)] * 5))
+    crop = windows.cut(source, Placement((120, 140), 1, side), layout, cv2.BORDER_REPLICATE)
+    (served,) = layout.cut(Pyramid(image), np.array([[120, 140]]), np.array([side]))
+    assert np.abs(windows.sampled(crop, layout) - served[..., :3].astype(int)).max() <= 2
+    assert np.ptp(served[..., 0]) > 2 * side - 4
+
+
 def correlations(a, b):
     pairs = zip(a.reshape(-1, a.shape[-1]).T, b.reshape(-1, b.shape[-1]).T, strict=True)
     return [np.corrcoef(x, y)[0, 1] for x, y in pairs if x.std() and y.std()]
@@ -137,14 +178,14 @@ def correlations(a, b):
 def test_the_8_bit_graphs_follow_their_networks():
     torch.manual_seed(0)
     pyramid, random = Pyramid(Image.open(HOPPER).convert("RGB")), np.random.default_rng(0)
-    windows = pyramid.windows(random.uniform(0, 500, (64, 2)), random.uniform(30, 300, 64), 56)
-    samples, level = windows[..., :3].copy(), pyramid.levels[1][:, :-3].copy()
+    crops = WINDOW.cut(pyramid, random.uniform(0, 500, (64, 2)), random.uniform(30, 300, 64))
+    samples, level = crops[..., :3].copy(), pyramid.levels[1][:, :-3].copy()
     scan, window = ScanNetwork(), WindowNetwork()
     with torch.no_grad():
         for _ in range(40):  # settles the batch statistics
             scan(as_input(samples[:16])), window(as_input(samples[:16]))
         (cells,) = Graph(quantise.scan_map(scan, samples).SerializeToString())(level)
-        vectors, _ = Graph(quantise.window(window, samples).SerializeToString())(windows)
+        vectors, _ = Graph(quantise.window(window, samples).SerializeToString())(crops)
         true_cells = scan.cells(as_input(level[None, ..., :3].copy()))
         true_vectors = window(as_input(samples))["vector"]
     assert np.median(correlations(cells, true_cells.numpy())) > 0.98
@@ -155,9 +196,9 @@ def test_the_8_bit_graph_for_tiny_faces_follows_its_network():
     network = TinyNetwork()
     network.load_state_dict(torch.load(ROOT / "checkpoints/default/tiny.pt")["network"])
     pyramid, random = Pyramid(Image.open(HOPPER).convert("RGB")), np.random.default_rng(0)
-    windows = pyramid.windows(random.uniform(0, 500, (200, 2)), random.uniform(30, 400, 200), 28)
-    samples = windows[..., :3].copy()
-    (vectors,) = Graph(quantise.tiny(network, samples).SerializeToString())(windows)
+    crops = TINY.cut(pyramid, random.uniform(0, 500, (200, 2)), random.uniform(30, 400, 200))
+    samples = crops[..., :3].copy()
+    (vectors,) = Graph(quantise.tiny(network, samples).SerializeToString())(crops)
     with torch.no_grad():
         true_vectors = network.layers(as_input(samples)).flatten(1)
     assert np.median(correlations(vectors, true_vectors.numpy())) > 0.98

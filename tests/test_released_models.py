@@ -14,6 +14,7 @@ RELEASED = {
         (246.25, 104.25),
     ),
     "format-3": ("f7251fa9a44f", [176, 62.75, 94.25, 113.5], [1.2, -6, 1.8], (247, 102.75)),
+    "format-4": ("901936df6bf6", [180.25, 62.25, 89.25, 111.75], [-0.7, -3.6, 2.6], (247.75, 103)),
 }
 
 
@@ -25,6 +26,7 @@ def test_a_released_format_gives_its_old_answer(name):
     assert reply.model.version == version
     assert list(face.box.model_dump().values()) == pytest.approx(box, abs=1)
     assert list(face.pose.model_dump().values()) == pytest.approx(pose, abs=0.5)
-    assert (face.score, face.geometry_score) == pytest.approx((1, 0.999), abs=0.001)
+    geometry_score = 0.992 if name == "format-4" else 0.999
+    assert (face.score, face.geometry_score) == pytest.approx((1, geometry_score), abs=0.001)
     eye = face.components[2]
     assert (eye.center.x, eye.center.y) == pytest.approx(left_eye, abs=1)

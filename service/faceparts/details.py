@@ -26,7 +26,7 @@ def _detailed(faces: Faces, stages: Stages, detail: Detail) -> Faces:
     """Φ errs in other ways on a face's mirror image, so the mean of two looks is nearer."""
     model, layout, scale = stages.model, stages.model.manifest.window, stages.scale
     centres, sides = boxes.centres(faces.windows), layout.sides(faces.windows, scale)
-    pixels = stages.pyramid.windows(centres, sides, layout.size)
+    pixels = layout.cut(stages.pyramid, centres, sides)
     twice = (boxes.sizes(faces.windows) * scale >= FULL_DETAIL) & layout.mirror
     vectors, maps = model.phi(np.concatenate([pixels, mirrored(pixels[twice])]))
 

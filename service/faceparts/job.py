@@ -28,7 +28,7 @@ class Job:
                 f"{boxes:,} boxes are more than the {limits.max_boxes:,} that max_boxes allows. "
                 "Send them in several calls."
             )
-        windows = LOOKS_A_BOX * boxes * search.model.manifest.window.size**2
+        windows = LOOKS_A_BOX * boxes * search.model.manifest.window.width**2
         self.pixels = picture.pixels() + search.turns * (windows or self._scanned(limits))
         self.memory = WORKSPACE + max(picture.memory(search.reduction), self._pyramid_memory())
         if self.memory > limits.max_decoded_bytes:

@@ -2,10 +2,10 @@
 
 import numpy as np
 from PIL import Image
-from pydantic import BaseModel, PositiveFloat, PositiveInt
+from pydantic import BaseModel, NonNegativeInt, PositiveFloat, PositiveInt
 
 from faceparts import boxes
-from faceparts.arrays import Floats
+from faceparts.arrays import Floats, Pixels
 from faceparts.pyramid import Pyramid
 
 
@@ -44,9 +44,18 @@ class ScanLayout(BaseModel, frozen=True):
 class Framing(BaseModel, frozen=True):
     """The square that is cut around a face."""
 
-    size: PositiveInt  # pixels a side, as Φ takes it
+    size: PositiveInt  # pixels a side
+    rim: NonNegativeInt = 0  # sparse pixels more on each side: a cheap look at hair and shoulders
     context: PositiveFloat  # the side, over the size of the face's box
     least_side: float  # in pixels of the finest level: a tiny face is known by its surroundings
+
+    @property
+    def width(self) -> int:
+        """Pixels a side, as Φ takes it."""
+        return self.size + 2 * self.rim
+
+    def cut(self, pyramid: Pyramid, centres: Floats, sides: Floats) -> Pixels:
+        return pyramid.windows(centres, sides, self.size, self.rim)
 
     def sides(self, faces: Floats, scale: float = 1) -> Floats:
         return np.asarray(np.maximum(boxes.sizes(faces) * self.context, self.least_side / scale))

@@ -10,11 +10,12 @@ from faceparts.anatomy import COMPONENTS, ComponentName
 from faceparts.layout import ScanLayout, TinyLayout, WindowLayout
 from faceparts.query import METHODS, Method
 
-FORMATS = 1, 2, 3, 4
+FORMATS = 1, 2, 3, 4, 5
 # The format that brought each key, which must not change the version of an older model.
 LATER_KEYS = {
     "scan": {"crowd_power": 2, "least_cues": 2, "top_side": 2, "vote_overlap": 4, "white": 4},
-    "window": {"mirror": 4},
+    "window": {"mirror": 4, "rim": 5},
+    "tiny": {"rim": 5},
     "thresholds": {"acceptance": 2, "scan_box_share": 3, "nested_odds": 4},
 }
 FILE_NAME = "manifest.json"
@@ -51,7 +52,7 @@ class Thresholds(BaseModel, frozen=True):
 
 
 class Manifest(BaseModel, frozen=True):
-    format: Literal[1, 2, 3, 4] = 4
+    format: Literal[1, 2, 3, 4, 5] = 5
     description: str
     scan: ScanLayout
     window: WindowLayout

@@ -1,6 +1,7 @@
 """An image at ever smaller sizes, and the square windows cut from it."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, cast
 
 import numpy as np
@@ -10,6 +11,7 @@ from faceparts.arrays import Floats, Pixels
 
 SMALLEST_LEVEL = 14  # pixels on the longer side: a face that overflows the frame fits the scan here
 MOST_STRETCH = 1.2  # how far a window's level may be enlarged before a finer one is used
+RIM_STRIDE = 4  # how many times as far apart the pixels of a window's rim are
 THUMBNAIL = 128  # pixels on the longer side, at the most
 MOST_GAIN = 8  # a darker photo holds little but noise
 
@@ -50,24 +52,24 @@ class Pyramid:
 
         return LazyPyramid(self.scales, self.shapes, level)
 
-    def windows(self, centres: Floats, sides: Floats, size: int) -> Pixels:
-        """Squares of the image as (n, size, size, 4) pixels. Past an edge, the edge repeats.
+    def windows(self, centres: Floats, sides: Floats, size: int, rim: int = 0) -> Pixels:
+        """Squares of the image of `size` pixels, inside any rim. Past an edge, the edge repeats.
 
         Each comes from the coarsest level that holds enough detail, so the nearest pixel is
         nearly as good as an interpolated one, at a tenth of the cost.
         """
         chosen = (sides[:, None] * self.scales[1:] >= size / MOST_STRETCH).sum(axis=1)
-        steps = (np.arange(size, dtype=np.float32) + 0.5) / size - 0.5
+        steps = window_steps(size, rim)
         samples = centres[:, :, None] + sides[:, None, None] * steps
         samples = np.maximum(samples * self.scales[chosen, None, None], 0).astype(np.intp)
-        words = np.empty((len(sides), size, size), np.uint32)
+        words = np.empty((len(sides), len(steps), len(steps)), np.uint32)
         for index in set(chosen.tolist()):
             level, here = self.levels[index], chosen == index
             height, width, _ = level.shape
             columns = np.minimum(samples[here, 0], width - 1)
             rows = np.minimum(samples[here, 1], height - 1) * width
             words[here] = level.view(np.uint32).take(rows[:, :, None] + columns[:, None, :])
-        return words.view(np.uint8).reshape(-1, size, size, 4)
+        return words.view(np.uint8).reshape(*words.shape, 4)
 
 
 class LazyPyramid(Pyramid):
@@ -94,6 +96,13 @@ class _Levels(Sequence[Pixels]):
         if (index := self._indices[which]) not in self._made:
             self._made[index] = self._make(index)
         return self._made[index]
+
+
+@cache
+def window_steps(size: int, rim: int) -> Floats:
+    """Where the pixels of a window's row lie, in sides from its centre."""
+    even = (np.arange(-rim, size + rim, dtype=np.float32) + 0.5) / size - 0.5
+    return np.asarray(even + (RIM_STRIDE - 1) * (even - even.clip(-0.5, 0.5)))
 
 
 def mirrored(windows: Pixels) -> Pixels:

@@ -141,7 +141,7 @@ class Stages:
         """Such a face shows no components and hardly a pose, so one SVM on a cheaper Φ will do."""
         model = self.model
         centres, sides = boxes.centres(windows), layout.sides(windows, self.scale)
-        outputs, offsets = model.tiny(self.pyramid.windows(centres, sides, layout.size))
+        outputs, offsets = model.tiny(layout.cut(self.pyramid, centres, sides))
         odds, _ = model.merge_tiny(
             merge_input(scores, outputs, 0, boxes.sizes(windows) * self.scale)
         )
@@ -162,7 +162,7 @@ class Stages:
     ) -> Faces:
         model, layout, scale = self.model, self.model.manifest.window, self.scale
         centres, sides = boxes.centres(windows), layout.sides(windows, scale)
-        pixels = self.pyramid.windows(centres, sides, layout.size)
+        pixels = layout.cut(self.pyramid, centres, sides)
         vectors, maps = model.phi(mirrored(pixels) if mirror else pixels)
 
         poses = model.pose(vectors)[0] if poses is None else poses

@@ -92,6 +92,7 @@ class Recipe:
         # Imported here, since nothing else needs PyTorch.
         from faceparts_training.phi import quantise
         from faceparts_training.phi.learn import Course
+        from faceparts_training.phi.lesson import sample
         from faceparts_training.phi.scan_lesson import ScanLesson
         from faceparts_training.phi.sources import Sources
         from faceparts_training.phi.tiny_lesson import TinyLesson
@@ -101,9 +102,9 @@ class Recipe:
         course = Course(work, self.scan_steps, self.window_steps, self.seed, start)
         sources = Sources(photos)
         course.complete(sources)
-        crops = ScanLesson(sources).sample(Random(self.seed), 16)
+        crops = sample(ScanLesson(sources), Random(self.seed), 16)
         draft.put("scan_map", quantise.scan_map(course.scan().network, crops))
-        windows = TinyLesson(sources).sample(Random(self.seed), 10)
+        windows = sample(TinyLesson(sources), Random(self.seed), 10)
         draft.put("tiny_vector", quantise.tiny(course.tiny().network, windows))
-        windows = WindowLesson(sources).sample(Random(self.seed), 1500)
+        windows = sample(WindowLesson(sources), Random(self.seed), 16)
         draft.put("window", quantise.window(course.window().network, windows))

@@ -109,7 +109,7 @@ def _collect(
             is_face, faces, poses, points, sights = _labels(photo, windows)
             columns: tuple[Any, ...] = (
                 *(np.full(len(windows), number), windows, sides, scores),
-                *phi(pyramid.windows(centres, sides, layout.size)),
+                *phi(layout.cut(pyramid, centres, sides)),
                 *(np.full(len(windows), photo.weight), is_face, photo.is_background(windows)),
                 *(faces, poses, (points - centres[:, None]) / sides[:, None, None], sights),
             )

@@ -226,7 +226,7 @@ class Fitting:
             faces.vectors, faces.offsets, faces.weights
         )
         phi = self.draft.proto("tiny_vector")
-        self.draft.put("tiny", exports.tiny(phi, layout.size, svm, refinement))
+        self.draft.put("tiny", exports.tiny(phi, layout.width, svm, refinement))
 
         outputs = svm.decision_function(held.vectors)
         evidence = merge_input(held.scan_scores, outputs, 0, boxes.sizes(held.windows))

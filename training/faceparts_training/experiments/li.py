@@ -92,6 +92,6 @@ def _proposals(model: Model, photo: Photo) -> tuple[Floats, Floats]:
     found, _ = model.scan(pyramid, MIN_FACE, limits.scan, limits.scan_overlap)
     if not len(found):
         return found, found
-    vectors, _ = model.phi(pyramid.windows(boxes.centres(found), layout.sides(found), layout.size))
+    vectors, _ = model.phi(layout.cut(pyramid, boxes.centres(found), layout.sides(found)))
     (poses,) = model.pose(vectors)
     return found, cascade_input(vectors, poses, views_of(poses))

@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from faceparts.arrays import Pixels
+from faceparts.arrays import Floats, Pixels
 from faceparts_training.photos import Photo
 from faceparts_training.placement import Placement, move_pixels
 
@@ -28,9 +28,22 @@ class Source:
     def cut(
         self, placement: Placement, border: int = cv2.BORDER_REPLICATE, fill: int = 0
     ) -> Pixels:
-        octave = min(max(int(0.4 - math.log2(placement.scale)), 0), len(self.octaves) - 1)
+        octave = self._octave(placement)
         matrix = placement.matrix() * (2**octave, 2**octave, 1)
         return move_pixels(matrix, self.octaves[octave], [placement.side] * 2, border, fill)
+
+    def cut_at(self, placement: Placement, places: Floats, border: int) -> Pixels:
+        """With rows and columns at any `places`, in pixels from the middle of the crop."""
+        octave = self._octave(placement)
+        back = placement.matrix()[:, :2].T / (placement.scale**2 * 2**octave)
+        xs, ys = (
+            across * places + (down * places + (float(middle) / 2**octave - 0.5))[:, None]
+            for (across, down), middle in zip(back.tolist(), placement.centre, strict=True)
+        )
+        return np.asarray(cv2.remap(self.octaves[octave], xs, ys, cv2.INTER_LINEAR, None, border))
+
+    def _octave(self, placement: Placement) -> int:
+        return min(max(int(0.4 - math.log2(placement.scale)), 0), len(self.octaves) - 1)
 
     def anywhere(self, random: Random) -> tuple[float, float]:
         return random.uniform(0, self.width), random.uniform(0, self.height)

@@ -1,11 +1,10 @@
-"""Learns the networks in two processes side by side, in rounds of bootstrapping."""
+"""Learns the networks in a process each, side by side, in rounds of bootstrapping."""
 
 import multiprocessing
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from random import Random
 
 import cv2
 import numpy as np
@@ -13,7 +12,7 @@ import torch
 
 from faceparts_training.files import written_whole
 from faceparts_training.phi import mining
-from faceparts_training.phi.descent import Descent
+from faceparts_training.phi.descent import Descent, Network
 from faceparts_training.phi.networks import ScanNetwork, TinyNetwork, WindowNetwork
 from faceparts_training.phi.scan_lesson import ScanLesson
 from faceparts_training.phi.sources import FalseWindows, Sources
@@ -33,42 +32,46 @@ class Course:
     seed: int
     start: Path | None = None  # holds the `.pt` files of an earlier course
 
-    def scan(self) -> Descent[ScanNetwork]:
-        return Descent(ScanNetwork, self.folder / "scan.pt", self.scan_steps, self.seed, self.start)
+    def scan(self, device: str = "cpu") -> Descent[ScanNetwork]:
+        return self._descent(ScanNetwork, "scan", self.scan_steps, device)
 
-    def window(self) -> Descent[WindowNetwork]:
-        return Descent(
-            WindowNetwork, self.folder / "window.pt", self.window_steps, self.seed, self.start
-        )
+    def window(self, device: str = "cpu") -> Descent[WindowNetwork]:
+        return self._descent(WindowNetwork, "window", self.window_steps, device)
 
-    def tiny(self) -> Descent[TinyNetwork]:
-        steps = -(-self.window_steps // 2)
-        return Descent(TinyNetwork, self.folder / "tiny.pt", steps, self.seed, self.start)
+    def tiny(self, device: str = "cpu") -> Descent[TinyNetwork]:
+        return self._descent(TinyNetwork, "tiny", self.window_steps, device)
 
     def complete(self, sources: Sources) -> None:
         # Networks this small gain little from threads, and a process that used them cannot fork.
         torch.set_num_threads(1)
         cv2.setNumThreads(0)
+        device = "cuda" if torch.cuda.device_count() else "cpu"  # `is_available` would bar forks
         for number in range(len(ROUND_ENDS)):
-            lessons = self._tiny_and_scan_round, self._window_round
-            _side_by_side([partial(lesson, sources, number) for lesson in lessons])
+            rounds = self._scan_round, self._window_round, self._tiny_round
+            _side_by_side([partial(job, sources, number, device) for job in rounds])
 
-    def _tiny_and_scan_round(self, sources: Sources, number: int) -> None:
-        descent, mined = self.scan(), self.folder / f"false-{number + 1}.npz"
-        false, tiny = _load(self.folder / f"false-{number}.npz"), self.tiny()
-        tiny.run(TinyLesson(sources, false).loss, round(ROUND_ENDS[number] * tiny.steps))
-        descent.run(ScanLesson(sources, false).loss, round(ROUND_ENDS[number] * self.scan_steps))
-        if descent.step < self.scan_steps and not mined.exists():
-            _save(mining.false_windows(descent.network, sources, Random(self.seed + number)), mined)
+    def _descent(self, kind: type[Network], name: str, steps: int, device: str) -> Descent[Network]:
+        return Descent(kind, self.folder / f"{name}.pt", steps, self.seed, self.start, device)
 
-    def _window_round(self, sources: Sources, number: int) -> None:
-        descent, until = self.window(), round(ROUND_ENDS[number] * self.window_steps)
+    def _scan_round(self, sources: Sources, number: int, device: str) -> None:
+        descent, mined = self.scan(device), self.folder / f"false-{number + 1}.npz"
+        lesson = ScanLesson(sources, _load(self.folder / f"false-{number}.npz"))
+        descent.run(lesson, round(ROUND_ENDS[number] * descent.steps))
+        if descent.step < descent.steps and not mined.exists():
+            _save(mining.false_windows(descent.learned(), sources, self.seed + number), mined)
+
+    def _window_round(self, sources: Sources, number: int, device: str) -> None:
+        descent, until = self.window(device), round(ROUND_ENDS[number] * self.window_steps)
         mined, ranked = (self.folder / f"{name}-{number}.npz" for name in ("false", "hard"))
         if descent.step >= until:
             return
         if not ranked.exists() and (windows := _load(mined)):
-            _save(mining.hardest_first(windows, descent.network, sources), ranked)
-        descent.run(WindowLesson(sources, _load(ranked)).loss, until)
+            _save(mining.hardest_first(windows, descent.learned(), sources), ranked)
+        descent.run(WindowLesson(sources, _load(ranked)), until)
+
+    def _tiny_round(self, sources: Sources, number: int, device: str) -> None:
+        lesson = TinyLesson(sources, _load(self.folder / f"false-{number}.npz"))
+        self.tiny(device).run(lesson, round(ROUND_ENDS[number] * self.window_steps))
 
 
 def _load(path: Path) -> FalseWindows | None:
@@ -83,10 +86,14 @@ def _save(windows: FalseWindows, path: Path) -> None:
 def _side_by_side(jobs: list[Callable[[], None]]) -> None:
     """Forked, so that the decoded photos are shared and not copied."""
     fork = multiprocessing.get_context("fork")
-    processes = [fork.Process(target=job, daemon=True) for job in jobs]
+    processes = [fork.Process(target=job) for job in jobs]  # a daemon could have no workers
     for process in processes:
         process.start()
-    for process in processes:
-        process.join()
+    try:
+        for process in processes:
+            process.join()
+    finally:
+        for process in processes:
+            process.terminate()
     if any(process.exitcode for process in processes):
         raise RuntimeError("Learning Φ failed. Run the same command to carry on.")

@@ -6,8 +6,11 @@ PyTorch's own takes only matrices, and works in bfloat16, which many CPUs emulat
 import torch
 from torch import Tensor
 
+from faceparts_training.phi.networks import fast_arithmetic
+
 MOMENTUM, WEIGHT_DECAY = 0.92, 0.04
 STEP_SIZE = 0.25  # the update's root mean square, near AdamW's so that the two share a rate
+QUINTIC = 3.4445, -4.775, 2.0315  # five rounds of it take any singular value close to one
 
 
 class Muon(torch.optim.Optimizer):
@@ -17,20 +20,22 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         (group,) = self.param_groups
+        kept, stride = 1 - group["lr"] * WEIGHT_DECAY, group["lr"] * STEP_SIZE
         for weight in group["params"]:
-            slope = weight.grad
-            momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-            update = slope.lerp(momentum.lerp_(slope, 1 - MOMENTUM), MOMENTUM).flatten(1)
+            if not (state := self.state[weight]):
+                state["momentum"] = torch.zeros_like(weight)
+            momentum = state["momentum"].lerp_(weight.grad, 1 - MOMENTUM)
+            update = weight.grad.lerp(momentum, MOMENTUM).flatten(1)
             update = _whitened(update) if len(update) <= update.shape[1] else _whitened(update.T).T
-            weight.mul_(1 - group["lr"] * WEIGHT_DECAY)
-            weight.sub_(update.reshape(weight.shape), alpha=group["lr"] * STEP_SIZE)
+            weight.mul_(kept).sub_(update.reshape(weight.shape) * stride)
 
 
 def _whitened(wide: Tensor) -> Tensor:
-    """The nearest matrix with orthogonal rows and entries of unit mean square."""
-    gram = wide @ wide.T
-    # Without this floor, LAPACK fails on rows that have all but vanished.
-    floor = 1e-5 * gram.norm() + 1e-20
-    variances, directions = torch.linalg.eigh(gram + floor * torch.eye(len(gram)))
-    gains = variances.clamp(min=floor).rsqrt() * wide.shape[1] ** 0.5
-    return torch.as_tensor((directions * gains) @ directions.T @ wide)
+    """Near the nearest matrix with orthogonal rows and entries of unit mean square."""
+    a, b, c = QUINTIC
+    x = wide / (wide.norm() + 1e-20)
+    with fast_arithmetic(x):
+        for _ in range(5):
+            gram = x @ x.T
+            x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return torch.as_tensor(x.float() * wide.shape[1] ** 0.5)

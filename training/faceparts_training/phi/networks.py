@@ -64,7 +64,7 @@ class ScanNetwork(nn.Module):
         return torch.as_tensor(self.head(self.cells(x)))
 
     def cells(self, x: Tensor) -> Tensor:
-        with fast_arithmetic():
+        with fast_arithmetic(x):
             fine = self.fine(x)
             coarse = torch.pixel_shuffle(self.coarse(fine), 2)[
                 ..., : fine.shape[2], : fine.shape[3]
@@ -79,7 +79,7 @@ class WindowNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.early = nn.Sequential(
-            Layer(3, 32, 6, 4), Layer(32, 32), Layer(32, 64, stride=2), Layer(64, 64)
+            Layer(3, 32, 6, 4), Layer(32, 32, padding=0), Layer(32, 64, 4, 2, 0), Layer(64, 64)
         )
         self.late = nn.Sequential(
             Layer(64, 96, stride=2),
@@ -101,7 +101,7 @@ class WindowNetwork(nn.Module):
             nn.init.zeros_(head.bias)
 
     def forward(self, x: Tensor) -> dict[str, Tensor]:
-        with fast_arithmetic():
+        with fast_arithmetic(x):
             early = self.early(x)
             late = self.late(early)
             hint = self.hint(late).reshape(-1, HINT_CHANNELS, MAP_CELLS, MAP_CELLS)
@@ -121,7 +121,7 @@ class TinyNetwork(nn.Module):
         self.layers = nn.Sequential(
             Layer(3, 32, 4, 2),
             Layer(32, 48, stride=2),
-            Layer(48, 64, stride=2),
+            Layer(48, 64, stride=2, padding=0),
             Layer(64, 64),
             Layer(64, 192, 4, padding=0),
             Layer(192, 64, 1, padding=0),
@@ -131,16 +131,19 @@ class TinyNetwork(nn.Module):
         nn.init.zeros_(self.head.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        with fast_arithmetic():
+        with fast_arithmetic(x):
             vector = self.layers(x)
         return torch.as_tensor(self.head(vector.flatten(1).float()))
 
 
-def fast_arithmetic() -> torch.autocast:
-    """bfloat16 where the CPU has it; elsewhere it is emulated, and slower than float32."""
-    return torch.autocast("cpu", enabled=torch.cpu._is_avx512_bf16_supported())
+def fast_arithmetic(x: Tensor) -> torch.autocast:
+    """bfloat16 where `x` is, unless it would be emulated there, and slower than float32."""
+    native = x.is_cuda or torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(x.device.type, torch.bfloat16, enabled=native)
 
 
-def as_input(pixels: Pixels) -> Tensor:
+def as_input(pixels: Pixels | Tensor) -> Tensor:
     """(n, height, width, 3) pixels as a channels-last batch."""
-    return torch.from_numpy(pixels).float().sub_(GREY).mul_(PIXEL_STEP).permute(0, 3, 1, 2)
+    x = torch.as_tensor(pixels)
+    x = x.bfloat16() if x.is_cuda else x.float()
+    return x.sub_(GREY).mul_(PIXEL_STEP).permute(0, 3, 1, 2)

@@ -130,7 +130,7 @@ def window(network: WindowNetwork, samples: Pixels) -> onnx.ModelProto:
     q = Quantiser(network, samples)
     g = q.g
     early = q.through(
-        network.early, q.pixels(g.input("windows", [None, WINDOW.size, WINDOW.size, 4], np.uint8))
+        network.early, q.pixels(g.input("windows", [None, WINDOW.width, WINDOW.width, 4], np.uint8))
     )
     late = q.through(network.late, early)
 
@@ -151,7 +151,7 @@ def window(network: WindowNetwork, samples: Pixels) -> onnx.ModelProto:
 
 def tiny(network: TinyNetwork, samples: Pixels) -> onnx.ModelProto:
     q = Quantiser(network, samples)
-    pixels = q.pixels(q.g.input("windows", [None, TINY.size, TINY.size, 4], np.uint8))
+    pixels = q.pixels(q.g.input("windows", [None, TINY.width, TINY.width, 4], np.uint8))
     return q.g.model(vectors=_real(q.g, q.g.Flatten(q.through(network.layers, pixels).name)))
 
 

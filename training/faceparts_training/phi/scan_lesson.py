@@ -4,14 +4,14 @@ from random import Random
 
 import cv2
 import numpy as np
-import torch
 from torch import Tensor
-from torch.nn import functional
 
 from faceparts import boxes
 from faceparts.arrays import Floats, Pixels
 from faceparts_training.phi.augment import Source, defocus, log_uniform, spoil, tilt
 from faceparts_training.phi.layouts import SCAN
+from faceparts_training.phi.lesson import Batch, Examples
+from faceparts_training.phi.losses import entropy, overlap_of
 from faceparts_training.phi.networks import GREY, ScanNetwork, as_input
 from faceparts_training.phi.sources import FalseWindows, Sources
 from faceparts_training.placement import Placement, move_boxes
@@ -21,6 +21,7 @@ CROP, TILE = 128, SCAN.top_side
 MOST_OVERFLOW = 1.4  # a face's size over its frame's: the top level must find such a one
 WHOLE_CROPS, TILED_CROPS = 11, 13
 FACE_SIZES, DISTANT_SIZES = (8, 54), (2.5, 8)
+BACKGROUND, WEIGHT, OFFSETS = 0, 1, slice(2, 6)  # the columns of a cell's labels
 
 Crop = tuple[Pixels, Floats, Floats]  # with its faces and its ignored regions
 
@@ -30,16 +31,28 @@ class ScanLesson:
         self.sources = sources
         self.false_windows = false_windows
 
-    def loss(self, network: ScanNetwork, random: Random) -> Tensor:
-        return _mark(network.train(), self._batch(random))
-
-    def sample(self, random: Random, batches: int) -> Pixels:
-        return np.stack([crop[0] for _ in range(batches) for crop in self._batch(random)])
-
-    def _batch(self, random: Random) -> list[Crop]:
+    def examples(self, random: Random) -> Examples:
         crops = [self._whole(random) for _ in range(WHOLE_CROPS)]
         crops += [self._tiled(random) for _ in range(TILED_CROPS)]
-        return [(spoil(pixels, random, 0.7), faces, ignored) for pixels, faces, ignored in crops]
+        pixels, faces, ignored = zip(*crops, strict=True)
+        grid = SCAN, (CROP // SCAN.stride,) * 2, faces, ignored
+        return {
+            "pixels": np.stack([spoil(crop, random, 0.7) for crop in pixels]),
+            "faces": _by_cell(label_cells(*grid, (6.5, MOST_OVERFLOW * TILE))),
+            "cues": _by_cell(label_cues(*grid)),
+        }
+
+    def loss(self, network: ScanNetwork, batch: Batch) -> Tensor:
+        """Scores are drawn to their boxes' overlap, boxes to their faces, cues to tiny faces."""
+        answers = network(as_input(batch["pixels"])).flatten(0, 2)
+        faces, cues = batch["faces"].flatten(0, 1), batch["cues"].flatten(0, 1)
+        overlap, distance = overlap_of(answers[:, 1:5], faces[:, OFFSETS])
+        total = (
+            _focal(answers[:, 0], faces, (overlap.detach() * 1.15).clamp(0.1, 1))
+            + 2 * (faces[:, WEIGHT] * (1 - overlap + distance)).sum()
+            + 0.25 * _focal(answers[:, 5], cues, 1)
+        )
+        return total / (faces[:, WEIGHT].sum() + 4)
 
     def _whole(self, random: Random) -> Crop:
         """A face with all that the network can see around it, or any part of a photo."""
@@ -72,7 +85,7 @@ class ScanLesson:
         source, row = self.sources.scene_face(random)
         face = source.photo.boxes[row]
         size = float(boxes.sizes(face))
-        sizes = max(FACE_SIZES[0], min(size / 4, 12)), min(2 * size, FACE_SIZES[1])
+        sizes = max(FACE_SIZES[0], min(size / 5, 10)), min(2 * size, FACE_SIZES[1])
         scale = log_uniform(random, *(DISTANT_SIZES if distant else sizes)) / size
         return _in_scene(source, face, scale, side, random)
 
@@ -151,36 +164,13 @@ def _cut(
     return pixels, moved[: len(photo.boxes)], moved[len(photo.boxes) :]
 
 
-def _mark(network: ScanNetwork, crops: list[Crop]) -> Tensor:
-    """Scores are drawn to their boxes' overlap, boxes to their faces, and cues to tiny faces."""
-    pixels, faces, ignored = zip(*crops, strict=True)
-    answers = network(as_input(np.stack(pixels)))
-    labels = label_cells(SCAN, answers.shape[1:3], faces, ignored, (6.5, MOST_OVERFLOW * TILE))
-    cues = label_cues(SCAN, answers.shape[1:3], faces, ignored)
-    answers, weights = answers.flatten(0, 2), torch.from_numpy(labels.weights)
-    overlap, distance = overlap_of(answers[labels.cells, 1:5], torch.from_numpy(labels.offsets))
-    total: Tensor = (
-        _focal(answers[:, 0], labels, (overlap.detach() * 1.15).clamp(0.1, 1))
-        + 2 * (weights * (1 - overlap + distance)).sum()
-        + 0.25 * _focal(answers[:, 5], cues, 1)
-    )
-    return total / (weights.sum() + 4)
+def _by_cell(labels: CellLabels) -> Floats:
+    cells = np.zeros((len(labels.background), 6), np.float32)
+    cells[:, BACKGROUND] = labels.background
+    cells[labels.cells, WEIGHT], cells[labels.cells, OFFSETS] = labels.weights, labels.offsets
+    return cells.reshape(WHOLE_CROPS + TILED_CROPS, -1, 6)
 
 
-def _focal(logits: Tensor, labels: CellLabels, wanted: Tensor | float) -> Tensor:
-    targets, counted = torch.zeros(len(logits)), torch.from_numpy(labels.background).float()
-    targets[labels.cells], counted[labels.cells] = wanted, 2 * torch.from_numpy(labels.weights)
-    entropy = functional.binary_cross_entropy_with_logits(logits, targets, reduction="none")
-    return (entropy * (logits.sigmoid() - targets).square() * counted).sum()
-
-
-def overlap_of(guesses: Tensor, truths: Tensor) -> tuple[Tensor, Tensor]:
-    """The IoU of encoded boxes, and a distance that still has a slope when they do not touch."""
-    (a, a_half), (b, b_half) = (
-        (t[:, :2], t[:, 2:].clamp(max=4).exp() / 2) for t in (guesses, truths)
-    )
-    shared = (torch.minimum(a + a_half, b + b_half) - torch.maximum(a - a_half, b - b_half)).relu()
-    area = shared.prod(1)
-    overlap = area / (4 * a_half.prod(1) + 4 * b_half.prod(1) - area)
-    distance = ((a - b) / b_half).abs().mean(1) + (guesses - truths)[:, 2:].abs().mean(1)
-    return overlap, 0.1 * distance
+def _focal(logits: Tensor, cells: Tensor, wanted: Tensor | float) -> Tensor:
+    targets, counted = (cells[:, WEIGHT] > 0) * wanted, cells[:, BACKGROUND] + 2 * cells[:, WEIGHT]
+    return (entropy(logits, targets) * (logits.sigmoid() - targets).square() * counted).sum()

@@ -1,6 +1,5 @@
 """What the window network is shown, and how its answers are marked."""
 
-import math
 from dataclasses import dataclass
 from random import Random
 
@@ -14,21 +13,21 @@ from faceparts import boxes, rotation
 from faceparts.anatomy import MIRRORED, MIRRORED_POSE
 from faceparts.arrays import Floats, Integers, Pixels
 from faceparts.pyramid import MOST_STRETCH
+from faceparts_training.phi import windows
 from faceparts_training.phi.augment import Source, defocus, log_uniform, spoil, tilt, zoom
 from faceparts_training.phi.layouts import MAP_CELLS, WINDOW
+from faceparts_training.phi.lesson import Batch, Examples
+from faceparts_training.phi.losses import entropy, mean_where, overlap_of
 from faceparts_training.phi.networks import PARTS, RESIDUAL, WindowNetwork, as_input
 from faceparts_training.phi.occluders import occlude
-from faceparts_training.phi.scan_lesson import overlap_of
 from faceparts_training.phi.sources import FalseWindows, SourceFace, Sources
 from faceparts_training.photos import Sight
-from faceparts_training.placement import Placement, move_boxes, move_points
+from faceparts_training.placement import Placement, move_points
 
 PORTRAITS, SCENE_FACES, NON_FACES = 32, 28, 36
 FINEST_SIDE = 2 * WINDOW.size / MOST_STRETCH  # the pyramid never cuts a window from more pixels
 BORDERS = cv2.BORDER_REPLICATE, cv2.BORDER_REFLECT, cv2.BORDER_CONSTANT
-CELL_CENTRES = (
-    torch.cartesian_prod(*[torch.arange(MAP_CELLS)] * 2).flip(1) + 0.5
-) / MAP_CELLS - 0.5
+RIM = WINDOW.rim
 
 
 @dataclass(frozen=True)
@@ -48,27 +47,24 @@ class WindowLesson:
         self.sources = sources
         self.false_windows = false_windows
 
-    def loss(self, network: WindowNetwork, random: Random) -> Tensor:
-        faces, pixels = self._batch(random)
-        answers = network.train()(as_input(pixels))
-        on_faces = {name: answer[: len(faces)] for name, answer in answers.items()}
-        return (
-            _face_loss(answers, len(faces))
-            + _box_loss(on_faces, faces)
-            + _pose_loss(on_faces, faces)
-            + _components_loss(answers, faces)
-        )
-
-    def sample(self, random: Random, count: int) -> Pixels:
-        batches = math.ceil(count / (PORTRAITS + SCENE_FACES + NON_FACES))
-        return np.concatenate([self._batch(random)[1] for _ in range(batches)])[:count]
-
-    def _batch(self, random: Random) -> tuple[list[Example], Pixels]:
+    def examples(self, random: Random) -> Examples:
         chosen = [self.sources.portrait(random) for _ in range(PORTRAITS)]
         chosen += [self._larger_face(random) for _ in range(SCENE_FACES)]
         faces = [self._face(*face, n < PORTRAITS, random) for n, face in enumerate(chosen)]
         others = [self._non_face(random) for _ in range(NON_FACES)]
-        return faces, np.stack([face.pixels for face in faces] + others)
+        examples = {"pixels": np.stack([face.pixels for face in faces] + others)}
+        for name, rows in _labels(faces).items():
+            examples[name] = np.concatenate([rows, np.zeros_like(rows[:1]).repeat(NON_FACES, 0)])
+        return examples
+
+    def loss(self, network: WindowNetwork, batch: Batch) -> Tensor:
+        answers = network(as_input(batch["pixels"]))
+        return (
+            _face_loss(answers, batch)
+            + _box_loss(answers, batch)
+            + _pose_loss(answers, batch)
+            + _components_loss(answers, batch)
+        )
 
     def _larger_face(self, random: Random) -> SourceFace:
         """Of two, since another network judges most tiny faces."""
@@ -77,24 +73,20 @@ class WindowLesson:
 
     def _face(self, source: Source, row: int, portrait: bool, random: Random) -> Example:
         photo = source.photo
-        size, (x, y) = (
-            float(boxes.sizes(photo.boxes[row])),
-            boxes.centres(photo.boxes[row]).tolist(),
-        )
         # The scan errs by about a pixel on top of a share of the face, and now and then by more.
-        error = (0.05 + 0.6 / size) * (2.1 if random.random() < (0.08 if portrait else 0.22) else 1)
-        centre = x + random.gauss(0, error * size), y + random.gauss(0, error * size)
-        size *= math.exp(random.gauss(0, 1.5 * error))
+        error = 0.05 + 0.6 / float(boxes.sizes(photo.boxes[row]))
+        error *= 2.1 if random.random() < (0.08 if portrait else 0.22) else 1
+        centre, size = windows.misplaced(photo.boxes[row], error, random)
         placement = _place(centre, size, random, 0.2 if portrait else 0.08)
-        crop = source.cut(placement, random.choice(BORDERS if portrait else BORDERS[::2]))
+        border = random.choice(BORDERS if portrait else BORDERS[::2])
+        crop = windows.cut(source, placement, WINDOW, border)
         order = MIRRORED if placement.mirrored else slice(None)
         points = move_points(placement.matrix()[None], photo.points[row, order][None])[0]
         sights = photo.sights[row, order].copy()
-        if placement.side > 32 and random.random() < (0.3 if portrait else 0.1):
-            sights[occlude(crop, points, self._texture(placement.side, random), random)] = (
-                Sight.HIDDEN
-            )
-        pixels, frame = _finish(crop, random)
+        if placement.side > 32 and random.random() < (0.3 if portrait else 0.15):
+            hidden = occlude(crop, points + RIM, self._texture(len(crop), random), random)
+            sights[hidden] = Sight.HIDDEN
+        pixels, frame = _finish(crop, random, 0.08)
         sights[((points < frame[:2]) | (points > frame[2:])).any(axis=1)] = Sight.HIDDEN
         points = points / placement.side - 0.5
         return Example(pixels, placement, photo.boxes[row], photo.poses[row], points, sights)
@@ -111,16 +103,13 @@ class WindowLesson:
             centre, size = source.anywhere(random), log_uniform(random, 10, 200)
         else:
             source, box = self.false_windows.draw(self.sources, random)
-            size = float(boxes.sizes(box)) * math.exp(random.gauss(0, 0.08))
-            x, y = (c + random.gauss(0, 0.04 * size) for c in boxes.centres(box).tolist())
-            centre = x, y
+            centre, size = windows.misplaced(box, 0.05, random)
         placement = _place(centre, size, random, 0.1)
-        crop = source.cut(placement, random.choice(BORDERS[::2]))
-        if placement.side > 32 and random.random() < 0.1:
-            occlude(
-                crop, np.full((PARTS, 2), np.nan), self._texture(placement.side, random), random
-            )
-        return _finish(crop, random)[0]
+        crop = windows.cut(source, placement, WINDOW, random.choice(BORDERS))
+        if placement.side > 32 and random.random() < 0.15:
+            occlude(crop, np.full((PARTS, 2), np.nan), self._texture(len(crop), random), random)
+        # Portraits have no surroundings, which must not become the sign of a face.
+        return _finish(crop, random, 0.2)[0]
 
     def _person(self, random: Random) -> tuple[Source, tuple[float, float], float]:
         for _ in range(5):  # until it covers no nearer face
@@ -148,77 +137,78 @@ def _place(centre: tuple[float, float], size: float, random: Random, tilted: flo
     return Placement(centre, scale, side, tilt(random, tilted), random.random() < 0.5)
 
 
-def _finish(crop: Pixels, random: Random) -> tuple[Pixels, Floats]:
+def _finish(crop: Pixels, random: Random, framed: float) -> tuple[Pixels, Floats]:
     """Spoil a crop and sample it as the pyramid does. Also gives the box that is still photo."""
-    side, margins = len(crop), [0, 0, 0, 0]
-    if (kind := random.random()) < 0.08:  # a face that fills the frame
-        margins = [int(side * random.uniform(0.05, 0.26)) for _ in range(4)]
-    elif kind < 0.14:  # a face at the edge
-        margins[random.randrange(4)] = int(side * random.uniform(0.1, 0.42))
+    side, margins = len(crop) - 2 * RIM, [0, 0, 0, 0]
+    if (kind := random.random()) < framed:  # it fills the frame
+        margins = [RIM + int(side * random.uniform(0, 0.26)) for _ in range(4)]
+    elif kind < framed + 0.06:  # it is at the edge
+        margins[random.randrange(4)] = RIM + int(side * random.uniform(0.1, 0.42))
     left, top, right, bottom = margins
+    frame = np.array([left, top, len(crop) - right, len(crop) - bottom])
     crop = defocus(crop, side / WINDOW.context, random, 0.1 if side > 32 else 0)
-    crop = spoil(crop, random, 1 if side > 32 else 0.5)[top : side - bottom, left : side - right]
-    framed = cv2.copyMakeBorder(crop, top, bottom, left, right, cv2.BORDER_REPLICATE)
-    window = cv2.resize(framed, (WINDOW.size, WINDOW.size), interpolation=cv2.INTER_NEAREST_EXACT)
-    return np.asarray(window), np.array([left, top, side - right, side - bottom])
+    crop = spoil(crop, random, 1 if side > 32 else 0.5)[top : frame[3], left : frame[2]]
+    padded = cv2.copyMakeBorder(crop, top, bottom, left, right, cv2.BORDER_REPLICATE)
+    return windows.sampled(np.asarray(padded), WINDOW), (frame - RIM).clip(0, side)
 
 
-def _entropy(logits: Tensor, targets: Tensor) -> Tensor:
-    return functional.binary_cross_entropy_with_logits(logits, targets.float(), reduction="none")
-
-
-def _mean_where(values: Tensor, counted: Tensor) -> Tensor:
-    return (values * counted).sum() / counted.sum().clamp(min=1)
-
-
-def _face_loss(answers: dict[str, Tensor], faces: int) -> Tensor:
-    """Face or not, told twice: by a plane, as an SVM does, and by distance, as eigenfaces do."""
-    is_face = (torch.arange(len(answers["face"])) < faces) * 0.99 + 0.005
-    distance = answers["vector"][:, -RESIDUAL:].square().mean(dim=1)
-    by_distance = _entropy(-2 * (distance + 0.02).log() - 2, is_face)
-    return 2 * _entropy(answers["face"][:, 0], is_face).mean() + 0.5 * by_distance.mean()
-
-
-def _box_loss(answers: dict[str, Tensor], faces: list[Example]) -> Tensor:
-    matrices = np.stack([face.placement.matrix() / face.placement.side for face in faces])
-    moved = move_boxes(matrices, np.stack([face.box for face in faces]))
-    truths = boxes.encode(moved, np.full(2, 0.5), np.ones(len(faces)))
-    overlap, distance = overlap_of(answers["box"] / 2, torch.from_numpy(truths).float())
-    # Portraits' boxes are model-labelled, and looser than those of the scenes.
-    weights = torch.where(torch.arange(len(faces)) < PORTRAITS, 0.4, 1.0)
-    guess = _entropy(answers["overlap"][:, 0], overlap.detach())
-    return _mean_where(2.5 * (1 - overlap + distance) + guess, weights)
-
-
-def _pose_loss(answers: dict[str, Tensor], faces: list[Example]) -> Tensor:
-    """The axes vary smoothly even in profile, where pitch and roll swing wildly."""
+def _labels(faces: list[Example]) -> Examples:
+    """Zero stands for whatever is not known."""
     poses = np.stack([f.pose * (MIRRORED_POSE if f.placement.mirrored else 1) for f in faces])
-    known = torch.from_numpy(np.isfinite(poses[:, 0]))
-    poses = rotation.turn(np.nan_to_num(poses), np.array([f.placement.degrees for f in faces]))
-    axes = torch.from_numpy(rotation.to_matrices(poses)).float().flatten(1)
-    angle_errors = (answers["pose"] - torch.from_numpy(poses).float() / 45).abs().mean(dim=1)
-    return _mean_where(2 * angle_errors + 4 * (answers["axes"] - axes).abs().mean(dim=1), known)
+    turned = rotation.turn(np.nan_to_num(poses), np.array([f.placement.degrees for f in faces]))
+    points = np.stack([face.points for face in faces])
+    return {
+        "is_face": np.ones(len(faces), bool),
+        "box": windows.encoded([f.box for f in faces], [f.placement for f in faces]),
+        # Portraits' boxes are model-labelled, and looser than those of the scenes.
+        "box_weight": np.where(np.arange(len(faces)) < PORTRAITS, 0.4, 1).astype("f"),
+        "posed": np.isfinite(poses[:, 0]),
+        "pose": turned.astype("f"),
+        "axes": rotation.to_matrices(turned).reshape(-1, 9).astype("f"),
+        "placed": np.isfinite(points[..., 0]),
+        "points": np.nan_to_num(points).astype("f"),
+        "sights": np.stack([face.sights for face in faces]),
+    }
 
 
-def _components_loss(answers: dict[str, Tensor], faces: list[Example]) -> Tensor:
+def _face_loss(answers: Batch, labels: Batch) -> Tensor:
+    """Face or not, told twice: by a plane, as an SVM does, and by distance, as eigenfaces do."""
+    is_face = labels["is_face"] * 0.99 + 0.005
+    distance = answers["vector"][:, -RESIDUAL:].square().mean(dim=1)
+    by_distance = entropy(-2 * (distance + 0.02).log() - 2, is_face)
+    return 2 * entropy(answers["face"][:, 0], is_face).mean() + 0.5 * by_distance.mean()
+
+
+def _box_loss(answers: Batch, labels: Batch) -> Tensor:
+    overlap, distance = overlap_of(answers["box"] / 2, labels["box"])
+    guess = entropy(answers["overlap"][:, 0], overlap.detach())
+    return mean_where(2.5 * (1 - overlap + distance) + guess, labels["box_weight"])
+
+
+def _pose_loss(answers: Batch, labels: Batch) -> Tensor:
+    """The axes vary smoothly even in profile, where pitch and roll swing wildly."""
+    angle_errors = (answers["pose"] - labels["pose"] / 45).abs().mean(dim=1)
+    axis_errors = (answers["axes"] - labels["axes"]).abs().mean(dim=1)
+    return mean_where(2 * angle_errors + 4 * axis_errors, labels["posed"])
+
+
+def _components_loss(answers: Batch, labels: Batch) -> Tensor:
     """Cells fire on a visible component and point at it; the vector places hidden ones too."""
-    blank = len(answers["parts"]) - len(faces)
-    points = torch.from_numpy(np.stack([face.points for face in faces])).float()
-    sights = torch.from_numpy(np.stack([face.sights for face in faces]))
-    placed, visible = points[..., 0].isfinite(), sights == Sight.VISIBLE
-    points = points.nan_to_num()
-    expected = answers["points"][: len(faces)].reshape(-1, PARTS, 2) / 4
-    loss = 10 * _mean_where((expected - points).abs().mean(dim=2), placed)
+    points, placed, sights = labels["points"], labels["placed"], labels["sights"]
+    visible = sights == Sight.VISIBLE
+    expected = answers["points"].reshape(-1, PARTS, 2) / 4
+    loss = 10 * mean_where((expected - points).abs().mean(dim=2), placed)
 
-    logits, pointers = answers["parts"][..., 0] - 2, answers["parts"][: len(faces), ..., 1:]
-    offsets = (points[:, None] - CELL_CENTRES[:, None]) * MAP_CELLS
-    reach = offsets.abs().amax(dim=3)
+    logits, pointers = answers["parts"][..., 0] - 2, answers["parts"][..., 1:]
+    middles = torch.arange(MAP_CELLS, device=points.device) + (1 - MAP_CELLS) / 2
+    centres = torch.stack(torch.meshgrid(middles, middles, indexing="xy"), dim=2)
+    offsets = points[:, None] * MAP_CELLS - centres.reshape(-1, 1, 2)
+    reach, peaks = offsets.abs().amax(dim=3), logits.amax(dim=1)
     near, far = visible[:, None] & (reach <= 0.65), placed[:, None] & (reach > 1)
-    on_faces, peaks = logits[: len(faces)], logits.amax(dim=1)
-    loss = loss + 0.3 * _mean_where(functional.softplus(-on_faces), near)
-    loss = loss + 4 * _mean_where(functional.softplus(on_faces), far)
-    loss = loss + 2 * _mean_where((pointers - offsets).abs().mean(dim=3), placed[:, None] & ~far)
+    loss = loss + 0.3 * mean_where(functional.softplus(-logits), near)
+    loss = loss + 4 * mean_where(functional.softplus(logits), far)
+    loss = loss + 2 * mean_where((pointers - offsets).abs().mean(dim=3), placed[:, None] & ~far)
     # The highest output is what the geometry SVM and the component's score are made from.
-    seen = _entropy(peaks[: len(faces)], visible) * torch.where(visible, 1.0, 1.5)
-    loss = loss + 1.5 * _mean_where(seen, sights != Sight.UNKNOWN)
-    return loss + 0.3 * functional.softplus(peaks[-blank:]).mean()
+    seen = entropy(peaks, visible) * (1.5 - 0.5 * visible)
+    loss = loss + 1.5 * mean_where(seen, sights != Sight.UNKNOWN)
+    return loss + 0.3 * mean_where(functional.softplus(peaks).mean(dim=1), ~labels["is_face"])
