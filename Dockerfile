@@ -1,5 +1,5 @@
-# Any Debian-like image will do whose `python` is 3.11 or newer and has `venv`.
-ARG BASE=python:3.11-slim
+# Any Debian-like image will do whose `python` is 3.14 and has `venv`.
+ARG BASE=python:3.14-slim
 
 FROM ${BASE} AS build
 # For a mirror, or for a folder of wheels where there is no network.

@@ -9,21 +9,22 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iter
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import aclosing, closing
 from dataclasses import dataclass, field
-from typing import Any, Generic, Self, Unpack
+from typing import Any, Self, Unpack
 
 import httpx
+from pydantic import BaseModel
 
 from .errors import FacepartsError
 from .options import BoxOptions, Options, TrackOptions
 from .replies import ComponentsReply, DetectReply, Frame, ModelsReply, PoseReply
-from .service import DEFAULT_URL, AnyReply, Service, checked, own_errors, parsed
+from .service import DEFAULT_URL, Service, checked, own_errors, parsed
 from .uploads import FileLike, ImageLike, Upload
 
 AHEAD = 2  # photos taken for each one in flight, so that a slow one does not hold up the rest
 
 
 @dataclass(frozen=True)
-class Result(Generic[AnyReply]):
+class Result[AnyReply: BaseModel]:
     """One photo of many, as it was given, with either its reply or its error."""
 
     image: ImageLike = field(repr=False)
@@ -75,7 +76,7 @@ class Client:
         response = self._send("models", {})
         return parsed(ModelsReply, response, response.content)
 
-    def many(
+    def many[AnyReply: BaseModel](
         self,
         call: Callable[..., AnyReply],
         images: Iterable[ImageLike],
@@ -113,7 +114,7 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _ask(
+    def _ask[AnyReply: BaseModel](
         self, route: str, kind: type[AnyReply], image: ImageLike, options: Mapping[str, Any]
     ) -> AnyReply:
         with closing(Upload(image)) as upload:
@@ -182,7 +183,7 @@ class AsyncClient:
         response = await self._send("models", {})
         return parsed(ModelsReply, response, response.content)
 
-    async def many(
+    async def many[AnyReply: BaseModel](
         self,
         call: Callable[..., Awaitable[AnyReply]],
         images: Iterable[ImageLike],
@@ -223,7 +224,7 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    async def _ask(
+    async def _ask[AnyReply: BaseModel](
         self, route: str, kind: type[AnyReply], image: ImageLike, options: Mapping[str, Any]
     ) -> AnyReply:
         with closing(await Upload.off_the_loop(image)) as upload:

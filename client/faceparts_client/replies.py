@@ -1,6 +1,6 @@
 """What the service returns. Fields that a newer service adds are passed over."""
 
-from typing import Generic, Literal, TypeVar
+from typing import Literal
 
 from pydantic import BaseModel, Field
 
@@ -90,10 +90,7 @@ class ModelId(BaseModel):
     version: str = Field(description="Changes whenever the model's answers could.")
 
 
-AnyFace = TypeVar("AnyFace", bound=Face)
-
-
-class Reply(BaseModel, Generic[AnyFace]):
+class Reply[AnyFace: Face](BaseModel):
     image: ImageSize
     model: ModelId
     min_face: float = Field(description="The value that was used.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx
 from pydantic import BaseModel, ValidationError
@@ -15,8 +15,7 @@ from .uploads import Upload
 DEFAULT_URL = "http://localhost:8000"
 CONNECT_TIMEOUT = 10  # seconds
 
-AnyReply = TypeVar("AnyReply", bound=BaseModel)
-Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
+type Http = httpx.Client | httpx.AsyncClient
 
 
 class Service:
@@ -27,7 +26,9 @@ class Service:
         connect = CONNECT_TIMEOUT if timeout is None else min(timeout, CONNECT_TIMEOUT)
         self._timeout = httpx.Timeout(timeout, connect=connect, pool=None)
 
-    def connection(self, kind: type[Http], settings: Mapping[str, Any]) -> Http:
+    def connection[Kind: (httpx.Client, httpx.AsyncClient)](
+        self, kind: type[Kind], settings: Mapping[str, Any]
+    ) -> Kind:
         http = kind(timeout=self._timeout, **settings)
         http.headers.update(self._headers)
         return http
@@ -57,7 +58,9 @@ def checked(response: httpx.Response) -> httpx.Response:
     return response
 
 
-def parsed(kind: type[AnyReply], response: httpx.Response, document: str | bytes) -> AnyReply:
+def parsed[AnyReply: BaseModel](
+    kind: type[AnyReply], response: httpx.Response, document: str | bytes
+) -> AnyReply:
     try:
         return kind.model_validate_json(document)
     except ValidationError:

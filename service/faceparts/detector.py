@@ -52,7 +52,7 @@ class Detector:
         query = TrackQuery.parse(options)
         return (Frame(**line) for line in track(self.store[query.model], video, query, self.limits))
 
-    def tracker(self, **options: Unpack[TrackOptions]) -> "Tracker":
+    def tracker(self, **options: Unpack[TrackOptions]) -> Tracker:
         """As `track`, for frames that come one at a time, such as a camera's."""
         from faceparts.video import Tracker
 

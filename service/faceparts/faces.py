@@ -40,18 +40,18 @@ class Faces:
         return self if chosen.all() else self[chosen]
 
     @staticmethod
-    def bare(corners: Floats, odds: Floats, windows: Floats | None = None) -> "Faces":
+    def bare(corners: Floats, odds: Floats, windows: Floats | None = None) -> Faces:
         """Faces whose poses and views are zero until `details` fills them in."""
         poses, views = np.zeros((len(odds), 3), np.float32), np.zeros(len(odds), np.intp)
         return Faces(corners, odds, corners if windows is None else windows, poses, views)
 
     @staticmethod
     @cache
-    def none() -> "Faces":
+    def none() -> Faces:
         return Faces.bare(np.empty((0, 4), np.float32), np.empty(0, np.float32))
 
     @staticmethod
-    def joined(parts: Sequence["Faces"]) -> "Faces":
+    def joined(parts: Sequence[Faces]) -> Faces:
         parts = [part for part in parts if len(part)] or [Faces.none()]
         if len(parts) == 1:
             return parts[0]

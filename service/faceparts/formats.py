@@ -46,7 +46,7 @@ def open_image(data: bytes, limits: Limits) -> Image.Image:
             f"The file, which starts with {data[:8]!r}, is of an unknown format, or its header is "
             "damaged or cut short. Send a whole JPEG, PNG, WebP, AVIF, HEIC, TIFF, BMP or GIF."
         ) from None
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+    except Image.DecompressionBombError, Image.DecompressionBombWarning:
         raise TooLarge(
             f"The image has more pixels than the {limits.max_pixels:,} that max_pixels allows. "
             "Scale it down."

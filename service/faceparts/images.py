@@ -187,7 +187,7 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     values = np.asarray(image).astype(np.float32)
     transparent = values == image.info.get("transparency", np.nan)
     values[transparent | ~np.isfinite(values)] = 0
-    values -= min(values.min(), 0)
+    values -= values.min(initial=0)
     brightest = float(values.max()) or 1
     values *= 255 / next((w for w in USUAL_WHITES if w / 4 < brightest <= w), brightest)
     if isinstance(image, TiffImageFile) and image.tag_v2.get(Tag.PhotometricInterpretation) == 0:

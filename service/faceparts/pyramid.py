@@ -36,7 +36,7 @@ class Pyramid:
     def thumbnail_level(self) -> int:
         return sum(max(shape) > THUMBNAIL for shape in self.shapes[:-1])
 
-    def brightened(self, white: int) -> "Pyramid":
+    def brightened(self, white: int) -> Pyramid:
         """By the largest whole factor that keeps it under `white`: faint edges hardly wake Φ."""
         # A few pixels settle most photos. A small lit face in the dark needs a closer look.
         if not white or 2 * _brightest(self.levels[self.thumbnail_level][::4, ::4]) > white:

@@ -1,7 +1,5 @@
 """What the three calls return. Each reply adds to the one before."""
 
-from typing import Generic, TypeVar
-
 from pydantic import BaseModel, Field
 
 from faceparts.anatomy import ComponentName, View
@@ -74,10 +72,7 @@ class ModelId(BaseModel):
     version: str = Field(description="Changes whenever the model's answers could.")
 
 
-AnyFace = TypeVar("AnyFace", bound=Face)
-
-
-class Reply(BaseModel, Generic[AnyFace]):
+class Reply[AnyFace: Face](BaseModel):
     image: ImageSize
     model: ModelId
     min_face: float = Field(description="The value that was used.")

@@ -11,7 +11,7 @@ from faceparts.arrays import Floats
 
 def to_matrices(poses: Floats) -> Floats:
     yaw, pitch, roll = np.radians(poses).T
-    return _about(0, pitch) @ _about(1, -yaw) @ _about(2, roll)
+    return np.asarray(_about(0, pitch) @ _about(1, -yaw) @ _about(2, roll))
 
 
 def to_poses(matrices: Floats) -> Floats:

@@ -138,7 +138,8 @@ class Fitting:
 
     def _set_scan_threshold(self) -> None:
         """The time a photo takes follows its false windows, so their number sets the threshold."""
-        propose, pixels, false = self._scan(), 0, [np.array([LOWEST_SCAN_OUTPUT])]
+        propose, pixels = self._scan(), 0
+        false: list[Floats] = [np.array([LOWEST_SCAN_OUTPUT])]
         for variant in variants(self.calibration_photos, 1, self.settings.seed, "threshold"):
             pyramid = self.settings.scan.pyramid(variant.image)
             windows, scores = propose(pyramid, 0, LOWEST_SCAN_OUTPUT, self.settings.scan_overlap)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import onnx
@@ -13,7 +13,6 @@ from skl2onnx.common.data_types import FloatTensorType
 OPSET, IR_VERSION = 18, 9
 
 Shape = Sequence[int | None]
-Estimator = TypeVar("Estimator")
 
 
 class Builder:
@@ -78,10 +77,10 @@ class Builder:
         return name
 
 
-Writer = Callable[[Estimator, Builder, str], str]
+type Writer[Estimator] = Callable[[Estimator, Builder, str], str]
 
 
-def converter(kind: type[Estimator]) -> Callable[[Writer[Estimator]], Writer[Estimator]]:
+def converter[Estimator](kind: type[Estimator]) -> Callable[[Writer[Estimator]], Writer[Estimator]]:
     """Register with skl2onnx a function that writes an estimator's one output as nodes."""
 
     def register(write: Writer[Estimator]) -> Writer[Estimator]:

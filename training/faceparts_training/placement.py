@@ -35,7 +35,7 @@ class Placement:
 
 def move_points(matrices: Floats, points: Floats) -> Floats:
     """Apply (n, 2, 3) matrices to (n, k, 2) points."""
-    return points @ matrices[:, :, :2].swapaxes(1, 2) + matrices[:, None, :, 2]
+    return np.asarray(points @ matrices[:, :, :2].swapaxes(1, 2) + matrices[:, None, :, 2])
 
 
 def move_boxes(matrices: Floats, faces: Floats) -> Floats:

@@ -70,7 +70,7 @@ def _in_order(pipes: list[Connection], count: int, at_hand: int) -> Iterator[Any
                 for pipe in cast(list[Connection], wait(pipes)):
                     number, done[number] = pipe.recv()
                     free.append(pipe)
-        except (EOFError, OSError):
+        except EOFError, OSError:
             raise FacepartsError(
                 "A worker has died, perhaps for want of memory. Try fewer --jobs."
             ) from None

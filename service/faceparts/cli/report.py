@@ -1,6 +1,7 @@
 """Where a run's results go: entries to standard output, all else to standard error."""
 
 import sys
+import threading
 from collections.abc import Iterable
 from contextlib import nullcontext
 from typing import Any
@@ -12,6 +13,7 @@ from faceparts.cli.inputs import Failure
 from faceparts.cli.outputs import Output
 
 tqdm.monitor_interval = 0  # its thread would be running when workers are forked
+tqdm.set_lock(threading.RLock())  # its own lock would start a process just to clean up after it
 
 
 class Report:

@@ -28,7 +28,7 @@ class Local:
         return FacepartsError, OSError
 
     @cache  # noqa: B019 (by value, so that each process loads its models once)
-    def open(self) -> "Detector":
+    def open(self) -> Detector:
         from faceparts.detector import Detector
 
         return Detector(self.model_store, self.limits)

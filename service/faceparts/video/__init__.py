@@ -22,7 +22,7 @@ def track(model: Model, video: VideoLike, query: TrackQuery, limits: Limits) -> 
 
 def steps(
     model: Model, video: VideoLike, query: TrackQuery, limits: Limits
-) -> Generator[Json | None, None, None]:
+) -> Generator[Json | None]:
     """As `track`, with None for each spoilt frame, so that no step is long."""
     tracker = Tracker(model, query, limits)
     for frame in decode(video, limits):

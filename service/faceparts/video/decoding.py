@@ -127,7 +127,7 @@ def _frames(container: Container) -> Iterator[av.VideoFrame | None]:
                 except av.FFmpegError:
                     yield from _before_damage(decoder)
         yield from decoder.decode(None)
-    except (av.FFmpegError, OSError):
+    except av.FFmpegError, OSError:
         yield from _before_damage(decoder)
 
 

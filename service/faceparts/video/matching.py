@@ -59,7 +59,7 @@ def _costs(tracks: Sequence[Track], sightings: Sequence[Sighting]) -> Floats:
         & (likeness >= needed)
     )
     costs = (off_course + off_path) / 2 + growth + 2 * (1 - likeness) + HIDDEN_COST * hidden
-    return np.where(possible, costs, np.inf)
+    return np.asarray(np.where(possible, costs, np.inf))
 
 
 def _points(faces: Floats) -> np.ndarray:

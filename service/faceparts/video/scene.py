@@ -66,7 +66,8 @@ class Scene:
         finest = layout.first_level(scales, self._search.min_face)
         allowed = max(REGION_SHARE * math.prod(self._size) * scales[finest] ** 2, LEAST_REGION)
         level = np.count_nonzero(boxes.areas(box) * scales[:-1] ** 2 > allowed)
-        return Region(box, 1.001 * layout.smallest_face / scales[level] if level > finest else 0)
+        min_face = 1.001 * layout.smallest_face / float(scales[level]) if level > finest else 0
+        return Region(box, min_face)
 
     def examine(
         self, windows: Floats, quarters: int, poses: Floats | None

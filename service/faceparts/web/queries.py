@@ -1,18 +1,16 @@
 """Query strings to queries."""
 
 from functools import lru_cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 from urllib.parse import parse_qsl
 
 from faceparts.errors import BadQuery
 from faceparts.query import Query
 
-AnyQuery = TypeVar("AnyQuery", bound=Query)
-
 LONGEST_REMEMBERED = 200  # bytes; longer ones are lists of boxes, which do not come again
 
 
-def parse(kind: type[AnyQuery], query_string: bytes) -> AnyQuery:
+def parse[AnyQuery: Query](kind: type[AnyQuery], query_string: bytes) -> AnyQuery:
     read = _remembered if len(query_string) <= LONGEST_REMEMBERED else _read
     return cast(AnyQuery, read(kind, query_string))
 

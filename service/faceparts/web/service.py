@@ -1,7 +1,6 @@
 """What the routes share."""
 
 from collections.abc import Callable, Hashable
-from typing import TypeVar
 
 from starlette.requests import Request
 
@@ -9,8 +8,6 @@ from faceparts.detector import Detector
 from faceparts.settings import Settings
 from faceparts.web import uploads
 from faceparts.web.workload import Job, Workload
-
-T = TypeVar("T")
 
 
 class Service:
@@ -21,7 +18,7 @@ class Service:
         self.workload = Workload(settings)
         self.stopping = False
 
-    async def answer(
+    async def answer[T](
         self, request: Request, prepare: Callable[[bytes], Job[T]], kind: Hashable
     ) -> T:
         """Read the request's image, and run the job that `prepare` makes of it."""

@@ -37,7 +37,7 @@ A WebSocket at this path takes the same queries, and one image in each binary me
 each with such a line as a text message, or with a problem document if the image cannot be used.
 """
 
-Steps = Generator[Json | None, None, None]
+Steps = Generator[Json | None]
 
 
 class Lines(JSONResponse):

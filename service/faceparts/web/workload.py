@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterat
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from starlette.requests import ClientDisconnect
 
@@ -19,8 +19,6 @@ from faceparts.settings import Settings
 from faceparts.web import metrics
 from faceparts.web.problems import Refusal
 
-T = TypeVar("T")
-T_co = TypeVar("T_co", covariant=True)
 Gone = Callable[[], Awaitable[bool]]
 
 QUICK_SECONDS, QUICK_PIXELS, QUICK_BYTES = 0.015, 2_000_000, 256 << 10
@@ -30,14 +28,14 @@ SMALL_FILE = 1 << 20
 FIRST_GUESS = 2e-8  # seconds a pixel, until a like job has been timed
 
 
-class Job(Protocol[T_co]):
+class Job[T](Protocol):
     @property
     def memory(self) -> int: ...
 
     @property
     def pixels(self) -> int: ...
 
-    def run(self) -> T_co: ...
+    def run(self) -> T: ...
 
 
 class Lane:
@@ -49,7 +47,7 @@ class Lane:
         self._thread = ThreadPoolExecutor(1, name) if threaded else None
         self._gauge = metrics.QUEUED.labels(name)
 
-    async def run(self, call: Callable[[], T], gone: Gone | None = None) -> T:
+    async def run[T](self, call: Callable[[], T], gone: Gone | None = None) -> T:
         if self._taken > self._places:
             raise _busy("photos", "max_queued_requests")
         loop = asyncio.get_running_loop()
@@ -110,7 +108,7 @@ class Workload:
             self._held_bytes -= size
             file.close()
 
-    async def run(
+    async def run[T](
         self, prepare: Callable[[bytes], Job[T]], file: bytes, kind: Hashable, gone: Gone
     ) -> T:
         """Jobs of one `kind`, format and size are expected to take about the same time."""
@@ -133,7 +131,7 @@ class Workload:
         finally:
             self._streams -= 1
 
-    async def step(self, call: Callable[..., T], *arguments: Any) -> T:
+    async def step[T](self, call: Callable[..., T], *arguments: Any) -> T:
         """A slice of a stream's work. Streams take turns on a thread that photos never wait for."""
         return await asyncio.get_running_loop().run_in_executor(self._video, call, *arguments)
 
@@ -144,7 +142,7 @@ class Workload:
         quick = sort in self._seconds and seconds <= QUICK_SECONDS and job.pixels <= QUICK_PIXELS
         return self._quick if quick else self._usual
 
-    def _timed(self, job: Job[T], sort: Hashable) -> T:
+    def _timed[T](self, job: Job[T], sort: Hashable) -> T:
         start = time.thread_time()
         result = job.run()
         seconds = time.thread_time() - start

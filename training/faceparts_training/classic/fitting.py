@@ -87,7 +87,8 @@ class ClassicFitting(Fitting):
 
     def _set_scan_threshold(self) -> None:
         """On small scenes, since nearly every cell passes while there is no threshold."""
-        scan, pixels, outputs = self._scan(), 0, [np.array([LOWEST_SCAN_OUTPUT])]
+        scan, pixels = self._scan(), 0
+        outputs: list[Floats] = [np.array([LOWEST_SCAN_OUTPUT])]
         for scene in _scenes(self.calibration_photos, self.material.sizes.calibration_scenes // 3):
             pyramid = SCAN.pyramid(scene.image)
             outputs.append(scan(pyramid, 0, LOWEST_SCAN_OUTPUT, self.settings.scan_overlap)[1])

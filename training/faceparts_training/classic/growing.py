@@ -49,7 +49,9 @@ def grow(faces: Floats, pixels: Integers, others: Floats, anywhere: Integers) ->
         svm = LinearSVC(dual=False, tol=1e-3).fit(x, is_face)
         slacks = np.maximum(1 - np.where(is_face, 1, -1) * svm.decision_function(x), 0)
         m = margin(2 * svm.C * slacks)  # the αᵢ of a squared hinge
-        return Trial(shape, m, error_bound(x.shape[1], m), (slacks > 1).mean() <= MOST_ERRORS)
+        return Trial(
+            shape, m, error_bound(svm.n_features_in_, m), (slacks > 1).mean() <= MOST_ERRORS
+        )
 
     def fits(shape: Integers) -> bool:
         corners = pixels.mean(axis=0) + shape.reshape(2, 2)

@@ -115,11 +115,10 @@ def _mesh(surface: Surface) -> Any:
     properties["bsdf"] = mi.load_dict({"type": "twosided", "paint": paint})
     # Ambient light is a glow that falls on nothing else: a traced sky would be slow or noisy.
     properties["glow"] = mi.load_dict({"type": "area", "radiance": albedo, "sampling_weight": 0})
-    counts = len(surface.vertices), len(surface.triangles)
-    mesh = mi.Mesh("", *counts, properties, has_vertex_normals=True, has_vertex_texcoords=True)
-    buffers = mi.traverse(mesh)
-    buffers["vertex_positions"] = surface.vertices.astype("f").ravel()
-    buffers["vertex_texcoords"] = surface.uv.astype("f").ravel()
-    buffers["faces"] = surface.triangles.astype(np.uint32).ravel()
-    buffers.update()
+    mesh = mi.Mesh(properties)
+    mesh.from_fields(
+        faces=surface.triangles.astype(np.uint32),
+        positions=surface.vertices.astype("f"),
+        texcoords=surface.uv.astype("f"),
+    )
     return mesh

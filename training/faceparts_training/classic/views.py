@@ -33,7 +33,7 @@ class PatchDetector(ViewDetector):
     def _pilot_errors(self, x: Floats, is_face: Flags) -> Floats:
         """r_fa is made far smaller still: a false acceptance would outrank most true faces."""
         some = slice(None, None, len(x) // SAMPLE + 1)
-        return super()._pilot_errors(x[some], is_face[some]) / [1, 60]
+        return super()._pilot_errors(x[some], is_face[some]) / np.array([1.0, 60.0])
 
     def _fit_svm(self, x: Floats, is_face: Flags) -> ReducedSVM:
         faces = with_edges(x[is_face])

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from faceparts_training.evaluation import Evaluation
 
 
-def draw(evaluation: "Evaluation") -> dict[str, Figure | None]:
+def draw(evaluation: Evaluation) -> dict[str, Figure | None]:
     """By file name. A plot that the labels give nothing for is None."""
     widest = max(evaluation.rankings.values(), key=lambda ranking: ranking.faces)
     # A subset's name is text, whatever dollar signs it holds.
@@ -33,7 +33,7 @@ def draw(evaluation: "Evaluation") -> dict[str, Figure | None]:
         }
 
 
-def _precision_recall(evaluation: "Evaluation") -> Figure:
+def _precision_recall(evaluation: Evaluation) -> Figure:
     figure, axes = _square("Precision and recall", "recall", "precision")
     for row, (name, ranking) in enumerate(evaluation.rankings.items()):
         label = f"{name}: AP {ranking.figures()['ap']:.3f}"
@@ -69,7 +69,7 @@ def _poses(labelled: Floats, estimated: Floats) -> Figure | None:
     return figure
 
 
-def _component_errors(evaluation: "Evaluation") -> Figure | None:
+def _component_errors(evaluation: Evaluation) -> Figure | None:
     errors = (evaluation.figures["components"] or {}).get("errors", {})
     if not (errors := {name: error for name, error in errors.items() if error is not None}):
         return None

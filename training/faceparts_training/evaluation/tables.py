@@ -34,7 +34,8 @@ def table(title: str, rows: Mapping[str, Mapping[str, Any]]) -> str:
     lines += [[repr(name)[1:-1], *(_cell(row[key]) for key in keys)] for name, row in rows.items()]
     first, *rest = (max(map(len, column)) for column in zip(*lines, strict=True))
     return "\n".join(
-        "  ".join([name.ljust(first), *map(str.rjust, cells, rest)]) for name, *cells in lines
+        "  ".join([name.ljust(first), *map(str.rjust, cells, rest, strict=True)])
+        for name, *cells in lines
     )
 
 

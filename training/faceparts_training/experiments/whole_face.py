@@ -30,7 +30,7 @@ class PolynomialSVM(BaseEstimator):
         return np.asarray(self._kernel(x, self.vectors_) @ self.alphas_ + self.bias_)
 
     def _kernel(self, x: Floats, t: Floats) -> Floats:
-        return (1 + self.gamma_ * (x @ t.T)) ** self.degree
+        return np.asarray((1 + self.gamma_ * (x @ t.T)) ** self.degree)
 
 
 class WholeFace(BaseEstimator):

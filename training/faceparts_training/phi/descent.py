@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from random import Random
-from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -21,13 +20,12 @@ from faceparts_training.phi.networks import layers_of
 
 log = logging.getLogger(__name__)
 
-Network = TypeVar("Network", bound=nn.Module)
 
 PEAK_RATE, WARM_UP, SAVE_EVERY = 0.004, 100, 1000
 LONG_RUN = 16_000  # steps: past it the rate falls with their root, or noise would waste the gain
 
 
-class Descent(Generic[Network]):
+class Descent[Network: nn.Module]:
     def __init__(
         self,
         kind: type[Network],

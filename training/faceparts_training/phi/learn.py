@@ -12,7 +12,7 @@ import torch
 
 from faceparts_training.files import written_whole
 from faceparts_training.phi import mining
-from faceparts_training.phi.descent import Descent, Network
+from faceparts_training.phi.descent import Descent
 from faceparts_training.phi.networks import ScanNetwork, TinyNetwork, WindowNetwork
 from faceparts_training.phi.scan_lesson import ScanLesson
 from faceparts_training.phi.sources import FalseWindows, Sources
@@ -50,7 +50,9 @@ class Course:
             rounds = self._scan_round, self._window_round, self._tiny_round
             _side_by_side([partial(job, sources, number, device) for job in rounds])
 
-    def _descent(self, kind: type[Network], name: str, steps: int, device: str) -> Descent[Network]:
+    def _descent[Network: torch.nn.Module](
+        self, kind: type[Network], name: str, steps: int, device: str
+    ) -> Descent[Network]:
         return Descent(kind, self.folder / f"{name}.pt", steps, self.seed, self.start, device)
 
     def _scan_round(self, sources: Sources, number: int, device: str) -> None:

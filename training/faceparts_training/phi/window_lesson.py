@@ -137,7 +137,7 @@ def _place(centre: tuple[float, float], size: float, random: Random, tilted: flo
     return Placement(centre, scale, side, tilt(random, tilted), random.random() < 0.5)
 
 
-def _finish(crop: Pixels, random: Random, framed: float) -> tuple[Pixels, Floats]:
+def _finish(crop: Pixels, random: Random, framed: float) -> tuple[Pixels, Integers]:
     """Spoil a crop and sample it as the pyramid does. Also gives the box that is still photo."""
     side, margins = len(crop) - 2 * RIM, [0, 0, 0, 0]
     if (kind := random.random()) < framed:  # it fills the frame

@@ -1,14 +1,13 @@
 """Spreads work on the photos over many cores."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 from torch.utils.data import DataLoader
 
-Result = TypeVar("Result")
 
-
-def in_parallel(job: Callable[[int], Result], numbers: range, workers: int) -> Iterator[Result]:
+def in_parallel[Result](
+    job: Callable[[int], Result], numbers: range, workers: int
+) -> Iterator[Result]:
     """In order. The workers are forked, so they share the decoded photos. There may be none."""
     loader: DataLoader[Result] = DataLoader(
         numbers,  # type: ignore[arg-type]

@@ -126,5 +126,5 @@ def _completed(examples: Examples, base: Model, refitted: Flags) -> Examples:
         vectors, (peaks,) = examples.vectors[batch], base.components(examples.maps[batch])
         _, places = base.visibility(np.concatenate([peaks, *base.pose(vectors), vectors], axis=1))
         points[batch] = np.where(np.isnan(points[batch]), places, points[batch])
-    sights[np.ix_(rows, ~refitted)] = Sight.VISIBLE  # what is fitted on these gets no share
+    sights[rows[:, None], ~refitted] = Sight.VISIBLE  # what is fitted on these gets no share
     return replace(examples, points=points, sights=sights)

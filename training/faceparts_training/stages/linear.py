@@ -1,7 +1,7 @@
 """What the linear stages share."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -10,8 +10,6 @@ from sklearn.svm import LinearSVC
 
 from faceparts.arrays import Flags, Floats, Integers
 from faceparts_training.graphs import Builder
-
-Fitted = TypeVar("Fitted")
 
 
 def fit_standardised(estimator: Any, x: Floats, y: Any, weights: Floats | None = None) -> Any:
@@ -47,7 +45,7 @@ def write_linear(g: Builder, x: str, *estimators: Any) -> str:
     return g.Gemm(x, *side_by_side(*estimators))
 
 
-def bootstrap(
+def bootstrap[Fitted](
     fit: Callable[[Integers], Fitted],
     output: Callable[[Fitted], Floats],
     positive: Flags,

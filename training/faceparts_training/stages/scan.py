@@ -64,7 +64,7 @@ class CellSVM(BaseEstimator):
 
     def predict(self, x: Floats) -> Floats:
         weights, biases = side_by_side(*self.heads_)
-        return x @ weights + biases
+        return np.asarray(x @ weights + biases)
 
 
 @converter(CellSVM)
