@@ -16,6 +16,6 @@ SCAN = ScanLayout(
     vote_overlap=0.35,
     white=230,
 )
-WINDOW = WindowLayout(size=56, rim=8, context=1.45, least_side=26, mirror=True)
+WINDOW = WindowLayout(size=56, context=1.45, least_side=26, mirror=True)
 TINY = TinyLayout(size=28, rim=4, context=1.45, least_side=26, largest_face=26)
 MAP_CELLS = 7  # a side of the components' map

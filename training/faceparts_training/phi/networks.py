@@ -79,7 +79,7 @@ class WindowNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.early = nn.Sequential(
-            Layer(3, 32, 6, 4), Layer(32, 32, padding=0), Layer(32, 64, 4, 2, 0), Layer(64, 64)
+            Layer(3, 32, 6, 4), Layer(32, 32), Layer(32, 64, stride=2), Layer(64, 64)
         )
         self.late = nn.Sequential(
             Layer(64, 96, stride=2),

@@ -27,7 +27,6 @@ from faceparts_training.placement import Placement, move_points
 PORTRAITS, SCENE_FACES, NON_FACES = 32, 28, 36
 FINEST_SIDE = 2 * WINDOW.size / MOST_STRETCH  # the pyramid never cuts a window from more pixels
 BORDERS = cv2.BORDER_REPLICATE, cv2.BORDER_REFLECT, cv2.BORDER_CONSTANT
-RIM = WINDOW.rim
 
 
 @dataclass(frozen=True)
@@ -83,10 +82,10 @@ class WindowLesson:
         order = MIRRORED if placement.mirrored else slice(None)
         points = move_points(placement.matrix()[None], photo.points[row, order][None])[0]
         sights = photo.sights[row, order].copy()
-        if placement.side > 32 and random.random() < (0.3 if portrait else 0.15):
-            hidden = occlude(crop, points + RIM, self._texture(len(crop), random), random)
+        if placement.side > 32 and random.random() < (0.3 if portrait else 0.1):
+            hidden = occlude(crop, points, self._texture(len(crop), random), random)
             sights[hidden] = Sight.HIDDEN
-        pixels, frame = _finish(crop, random, 0.08)
+        pixels, frame = _finish(crop, random)
         sights[((points < frame[:2]) | (points > frame[2:])).any(axis=1)] = Sight.HIDDEN
         points = points / placement.side - 0.5
         return Example(pixels, placement, photo.boxes[row], photo.poses[row], points, sights)
@@ -105,11 +104,10 @@ class WindowLesson:
             source, box = self.false_windows.draw(self.sources, random)
             centre, size = windows.misplaced(box, 0.05, random)
         placement = _place(centre, size, random, 0.1)
-        crop = windows.cut(source, placement, WINDOW, random.choice(BORDERS))
-        if placement.side > 32 and random.random() < 0.15:
+        crop = windows.cut(source, placement, WINDOW, random.choice(BORDERS[::2]))
+        if placement.side > 32 and random.random() < 0.1:
             occlude(crop, np.full((PARTS, 2), np.nan), self._texture(len(crop), random), random)
-        # Portraits have no surroundings, which must not become the sign of a face.
-        return _finish(crop, random, 0.2)[0]
+        return _finish(crop, random)[0]
 
     def _person(self, random: Random) -> tuple[Source, tuple[float, float], float]:
         for _ in range(5):  # until it covers no nearer face
@@ -137,19 +135,19 @@ def _place(centre: tuple[float, float], size: float, random: Random, tilted: flo
     return Placement(centre, scale, side, tilt(random, tilted), random.random() < 0.5)
 
 
-def _finish(crop: Pixels, random: Random, framed: float) -> tuple[Pixels, Integers]:
+def _finish(crop: Pixels, random: Random) -> tuple[Pixels, Integers]:
     """Spoil a crop and sample it as the pyramid does. Also gives the box that is still photo."""
-    side, margins = len(crop) - 2 * RIM, [0, 0, 0, 0]
-    if (kind := random.random()) < framed:  # it fills the frame
-        margins = [RIM + int(side * random.uniform(0, 0.26)) for _ in range(4)]
-    elif kind < framed + 0.06:  # it is at the edge
-        margins[random.randrange(4)] = RIM + int(side * random.uniform(0.1, 0.42))
+    side, margins = len(crop), [0, 0, 0, 0]
+    if (kind := random.random()) < 0.08:  # it fills the frame
+        margins = [int(side * random.uniform(0.05, 0.26)) for _ in range(4)]
+    elif kind < 0.14:  # it is at the edge
+        margins[random.randrange(4)] = int(side * random.uniform(0.1, 0.42))
     left, top, right, bottom = margins
-    frame = np.array([left, top, len(crop) - right, len(crop) - bottom])
+    frame = np.array([left, top, side - right, side - bottom])
     crop = defocus(crop, side / WINDOW.context, random, 0.1 if side > 32 else 0)
     crop = spoil(crop, random, 1 if side > 32 else 0.5)[top : frame[3], left : frame[2]]
     padded = cv2.copyMakeBorder(crop, top, bottom, left, right, cv2.BORDER_REPLICATE)
-    return windows.sampled(np.asarray(padded), WINDOW), (frame - RIM).clip(0, side)
+    return windows.sampled(np.asarray(padded), WINDOW), frame
 
 
 def _labels(faces: list[Example]) -> Examples:
