@@ -197,12 +197,12 @@ def test_no_tested_head_is_like_a_trained_one(heads):
 
 @needs_data
 def test_a_small_run_gives_a_model_and_carries_on_to_the_same_one(tmp_path):
-    folders = [copy_some("train/aflw", 400, tmp_path), copy_some("train/faceless", 120, tmp_path)]
+    folders = [copy_some("train/aflw", 800, tmp_path), copy_some("train/faceless", 400, tmp_path)]
     store, work = tmp_path / "store", tmp_path / "work"
     Recipe(sizes=SMALL).train(folders, DATA / "heads", work, store / "small")
     (work / "draft/geometry.onnx").unlink()
     Recipe(sizes=SMALL).train(folders, DATA / "heads", work, store / "again")
-    detector, unseen = Detector(store), coco.read(DATA / "train/aflw")[-30:]
+    detector, unseen = Detector(store), coco.read(DATA / "train/aflw")[-100:]
     assert detector.store["small"].manifest.version == detector.store["again"].manifest.version
     pose = evaluate(detector, unseen, model="small", min_face=40).figures["pose"]
     assert pose["found"] > 0.3
