@@ -167,7 +167,7 @@ def test_a_network_learns_from_the_windows_that_it_is_served(layout, side, tmp_p
     crop = windows.cut(source, Placement((120, 140), 1, side), layout, cv2.BORDER_REPLICATE)
     (served,) = layout.cut(Pyramid(image), np.array([[120, 140]]), np.array([side]))
     assert np.abs(windows.sampled(crop, layout) - served[..., :3].astype(int)).max() <= 2
-    assert np.ptp(served[..., 0]) == pytest.approx(side * (2.04 if layout.rim else 1), abs=4)
+    assert np.ptp(served[..., 0]) == pytest.approx(side * (2 if layout.rim else 1), abs=4)
 
 
 def correlations(a, b):

@@ -26,9 +26,7 @@ class Service:
         connect = CONNECT_TIMEOUT if timeout is None else min(timeout, CONNECT_TIMEOUT)
         self._timeout = httpx.Timeout(timeout, connect=connect, pool=None)
 
-    def connection[Kind: (httpx.Client, httpx.AsyncClient)](
-        self, kind: type[Kind], settings: Mapping[str, Any]
-    ) -> Kind:
+    def connection[Kind: Http](self, kind: type[Kind], settings: Mapping[str, Any]) -> Kind:
         http = kind(timeout=self._timeout, **settings)
         http.headers.update(self._headers)
         return http

@@ -43,7 +43,7 @@ def _detailed(faces: Faces, stages: Stages, detail: Detail) -> Faces:
 
     (peaks,) = model.components(maps)
     scores, places = model.visibility(np.concatenate([peaks, looks, vectors], axis=1))
-    sides = sides.reshape(-1, 1, 1)
+    sides = sides[:, None, None]
     places = centres[:, None] + mean(places, MIRRORED, np.array([-1.0, 1.0])) * sides
     return FacesWithComponents(
         **vars(faces),

@@ -138,17 +138,19 @@ class Fitting:
 
     def _set_scan_threshold(self) -> None:
         """The time a photo takes follows its false windows, so their number sets the threshold."""
-        propose, pixels = self._scan(), 0
-        false: list[Floats] = [np.array([LOWEST_SCAN_OUTPUT])]
+        propose, pixels, false = self._scan(), 0, []
         for variant in variants(self.calibration_photos, 1, self.settings.seed, "threshold"):
             pyramid = self.settings.scan.pyramid(variant.image)
             windows, scores = propose(pyramid, 0, LOWEST_SCAN_OUTPUT, self.settings.scan_overlap)
             false.append(scores[variant.photo.is_background(windows)])
             pixels += variant.image.width * variant.image.height
-        allowed = np.sort(np.concatenate(false))[
-            -1 - int(self.settings.false_windows * pixels / 1e6) :
-        ]
-        self.draft.put("scan", self.draft.proto("cells"), threshold=float(allowed[0]))
+        self._put_scan(false, pixels, LOWEST_SCAN_OUTPUT)
+
+    def _put_scan(self, outputs: list[Floats], pixels: int, lowest: float) -> None:
+        """With a threshold that passes as many of these outputs as so many pixels are allowed."""
+        allowed = int(self.settings.false_windows * pixels / 1e6)
+        highest = np.sort(np.concatenate([[lowest], *outputs]))[-1 - allowed :]
+        self.draft.put("scan", self.draft.proto("cells"), threshold=float(highest[0]))
 
     def _fit_pose(self) -> None:
         posed = np.isfinite(self._faces.poses[:, 0])

@@ -87,15 +87,12 @@ class ClassicFitting(Fitting):
 
     def _set_scan_threshold(self) -> None:
         """On small scenes, since nearly every cell passes while there is no threshold."""
-        scan, pixels = self._scan(), 0
-        outputs: list[Floats] = [np.array([LOWEST_SCAN_OUTPUT])]
+        scan, pixels, outputs = self._scan(), 0, []
         for scene in _scenes(self.calibration_photos, self.material.sizes.calibration_scenes // 3):
             pyramid = SCAN.pyramid(scene.image)
             outputs.append(scan(pyramid, 0, LOWEST_SCAN_OUTPUT, self.settings.scan_overlap)[1])
             pixels += scene.image.width * scene.image.height
-        allowed = int(self.settings.false_windows * pixels / 1e6)
-        threshold = float(np.sort(np.concatenate(outputs))[-1 - allowed :][0])
-        self.draft.put("scan", self.draft.proto("cells"), threshold=threshold)
+        self._put_scan(outputs, pixels, LOWEST_SCAN_OUTPUT)
 
     def _fit_pose(self) -> None:
         rows = np.flatnonzero(np.isfinite(self.positives.poses[:, 0]))
