@@ -9,6 +9,7 @@ import httpx
 import numpy as np
 import pytest
 from PIL import Image
+from sklearn.linear_model import LinearRegression
 
 from faceparts.pyramid import Pyramid
 from faceparts.runtime import Graph
@@ -25,6 +26,7 @@ from faceparts_training.phi.descent import Descent  # noqa: E402
 from faceparts_training.phi.layouts import TINY, WINDOW  # noqa: E402
 from faceparts_training.phi.muon import Muon  # noqa: E402
 from faceparts_training.phi.networks import ScanNetwork, TinyNetwork, WindowNetwork, as_input  # noqa: E402
+from faceparts_training.phi.rounding import input_moments, rounded  # noqa: E402
 
 
 def few_photos(source, target, count):
@@ -195,10 +197,28 @@ def test_the_8_bit_graphs_follow_their_networks():
 def test_the_8_bit_graph_for_tiny_faces_follows_its_network():
     network = TinyNetwork()
     network.load_state_dict(torch.load(ROOT / "checkpoints/default/tiny.pt")["network"])
-    pyramid, random = Pyramid(Image.open(HOPPER).convert("RGB")), np.random.default_rng(0)
-    crops = TINY.cut(pyramid, random.uniform(0, 500, (200, 2)), random.uniform(30, 400, 200))
+    pyramid, random = Pyramid(Image.open(ASTRONAUT)), np.random.default_rng(0)
+    crops = TINY.cut(pyramid, random.uniform(0, 500, (1000, 2)), random.uniform(30, 400, 1000))
     samples = crops[..., :3].copy()
     (vectors,) = Graph(quantise.tiny(network, samples).SerializeToString())(crops)
     with torch.no_grad():
         true_vectors = network.layers(as_input(samples)).flatten(1)
+        odds = network.head(true_vectors)[:, 0].numpy()
     assert np.median(correlations(vectors, true_vectors.numpy())) > 0.98
+    # With each weight rounded to the nearest, this is over 0.2.
+    assert np.std(LinearRegression().fit(vectors, odds).predict(vectors) - odds) < 0.16
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rounded_filters_err_less_on_another_photo_than_the_nearest_ones(seed):
+    seen, unseen = (as_input(np.array(Image.open(p))[None]) for p in (HOPPER, ASTRONAUT))
+    filters = np.random.default_rng(seed).uniform(-63, 63, (16, 3, 4, 4))
+
+    def error(whole):
+        return torch.conv2d(unseen.double(), torch.tensor(whole - filters), stride=2).std()
+
+    with torch.autocast("cpu"):  # as on a CPU with bfloat16
+        moments = input_moments(torch.nn.Conv2d(3, 16, 4, 2), seen)
+    whole = rounded(filters, moments, 63)
+    assert set(whole.ravel()) <= set(range(-63, 64))
+    assert error(whole) < error(np.rint(filters)) / 2

@@ -27,6 +27,7 @@ from faceparts_training.phi.networks import (
     as_input,
     layers_of,
 )
+from faceparts_training.phi.rounding import input_moments, rounded
 
 LARGEST_WEIGHT = 63
 HEADROOM = 0.9999  # the quantile of a channel's activations that must fit in 8 bits
@@ -45,6 +46,7 @@ class Quantiser:
     def __init__(self, network: nn.Module, samples: Pixels) -> None:
         self.g = Builder()
         self.steps: dict[nn.Module, Floats] = {}
+        self._moments: dict[nn.Module, Floats] = {}
         layers = layers_of(network.eval())
         hooks = [layer.register_forward_hook(self._measure) for layer in layers]
         with torch.no_grad():
@@ -54,6 +56,16 @@ class Quantiser:
 
     def pixels(self, batch: str) -> Quantised:
         return Quantised(_channels_first(self.g, batch), np.full(4, PIXEL_STEP), GREY)
+
+    def windows(self, layers: Iterable[nn.Module], width: int) -> Quantised:
+        """Each pair of pixels becomes one of 8 channels, which the first layer takes faster."""
+        g, (stem, *rest) = self.g, layers
+        assert isinstance(stem, Layer)
+        pixels = g.input("windows", [None, width, width, 4], np.uint8)
+        padding = int(stem.conv.padding[1])
+        padded = g.Pad(pixels, [padding, padding], np.uint8(GREY), [2])
+        pairs = self.pixels(g.Reshape(padded, [0, 0, width // 2 + padding, 8]))
+        return self.through(rest, self.layer(stem, pairs, run=2))
 
     def through(self, layers: Iterable[nn.Module], x: Quantised) -> Quantised:
         for layer in layers:
@@ -66,7 +78,8 @@ class Quantiser:
         self.steps[layer] = steps.repeat(places)
         return steps
 
-    def _measure(self, layer: nn.Module, _: object, output: Tensor) -> None:
+    def _measure(self, layer: Layer, inputs: tuple[Tensor], output: Tensor) -> None:
+        self._moments[layer] = input_moments(layer.conv, *inputs)
         channels = output.float().transpose(0, 1).flatten(1).numpy()
         tops = np.quantile(channels, HEADROOM, axis=1) * 1.2
         # A channel that the samples hardly woke may do more on other photos.
@@ -75,27 +88,30 @@ class Quantiser:
     def layer(self, layer: nn.Module, x: Quantised, run: int = 1, order: Any = ...) -> Quantised:
         """onnxruntime has one scale for all of a tensor, so the steps go into the weights.
 
-        Each position of `x` holds `run` neighbouring pixels. `order` is that of the outputs.
+        Each position of `x` holds `run` neighbouring pixels, and if several, its rows are already
+        padded. `order` is that of the outputs.
         """
         assert isinstance(layer, Layer)
         conv = nn.utils.fusion.fuse_conv_bn_eval(layer.conv, layer.norm)
         assert conv.bias is not None
         weights, biases = (p.detach().numpy()[order] for p in (conv.weight, conv.bias))
         steps = self.steps[layer][order]
-        weights = np.pad(weights, [(0, 0), (0, len(x.steps) - weights.shape[1]), (0, 0), (0, 0)])
-        weights = weights * x.steps[:, None, None]
-        outputs, _, height, width = weights.shape
-        weights = weights.transpose(0, 2, 3, 1).reshape(outputs, height, width // run, -1)
-        weights = weights.transpose(0, 3, 1, 2)
+        outputs, channels, height, width = weights.shape
+        input_steps = x.steps[:channels].repeat(height * width)
+        weights = weights * input_steps.reshape(channels, height, width)
         scales = np.abs(weights).max(axis=(1, 2, 3)) / LARGEST_WEIGHT + 1e-9
+        moments = self._moments[layer] / np.outer(input_steps, input_steps)
+        weights = rounded(weights / scales[:, None, None, None], moments, LARGEST_WEIGHT)
+        weights = np.pad(weights, [(0, 0), (0, len(x.steps) - channels), (0, 0), (0, 0)])
+        weights = weights.transpose(0, 2, 3, 1).reshape(outputs, height, width // run, -1)
         output = self.g.QLinearConv(
             *(x.name, 1.0, np.uint8(x.zero)),
-            np.rint(weights / scales[:, None, None, None]).astype(np.int8),
+            weights.transpose(0, 3, 1, 2).astype(np.int8),
             *(scales / steps, np.zeros(len(scales), np.int8)),
             *(1.0, np.uint8(0)),  # saturating at zero is the ReLU
             np.rint(biases / scales).clip(-1e9, 1e9).astype(np.int32),
             strides=[conv.stride[0], conv.stride[1] // run],
-            pads=conv.padding * 2,
+            pads=[conv.padding[0], conv.padding[1] if run == 1 else 0] * 2,
         )
         return Quantised(output, steps)
 
@@ -129,9 +145,7 @@ def _shuffled(g: Builder, x: str, channels: int) -> str:
 def window(network: WindowNetwork, samples: Pixels) -> onnx.ModelProto:
     q = Quantiser(network, samples)
     g = q.g
-    early = q.through(
-        network.early, q.pixels(g.input("windows", [None, WINDOW.width, WINDOW.width, 4], np.uint8))
-    )
+    early = q.windows(network.early, WINDOW.width)
     late = q.through(network.late, early)
 
     hint_steps = q.share_steps(network.hint, MAP_CELLS**2)
@@ -151,8 +165,7 @@ def window(network: WindowNetwork, samples: Pixels) -> onnx.ModelProto:
 
 def tiny(network: TinyNetwork, samples: Pixels) -> onnx.ModelProto:
     q = Quantiser(network, samples)
-    pixels = q.pixels(q.g.input("windows", [None, TINY.width, TINY.width, 4], np.uint8))
-    return q.g.model(vectors=_real(q.g, q.g.Flatten(q.through(network.layers, pixels).name)))
+    return q.g.model(vectors=_real(q.g, q.g.Flatten(q.windows(network.layers, TINY.width).name)))
 
 
 def _channels_first(g: Builder, x: str) -> str:
