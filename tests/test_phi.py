@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 from sklearn.linear_model import LinearRegression
 
+from faceparts import boxes
 from faceparts.pyramid import Pyramid
 from faceparts.runtime import Graph
 from faceparts_training import coco
@@ -20,13 +21,14 @@ from support import ASTRONAUT, DATA, FACEPARTS, HOPPER, ROOT, needs_data, servin
 
 torch = pytest.importorskip("torch", reason="needs PyTorch: install the `phi` extra")
 
-from faceparts_training.phi import quantise, windows  # noqa: E402
+from faceparts_training.phi import mining, quantise, windows  # noqa: E402
 from faceparts_training.phi.augment import Source  # noqa: E402
 from faceparts_training.phi.descent import Descent  # noqa: E402
 from faceparts_training.phi.layouts import TINY, WINDOW  # noqa: E402
 from faceparts_training.phi.muon import Muon  # noqa: E402
 from faceparts_training.phi.networks import ScanNetwork, TinyNetwork, WindowNetwork, as_input  # noqa: E402
 from faceparts_training.phi.rounding import input_moments, rounded  # noqa: E402
+from faceparts_training.phi.sources import Sources  # noqa: E402
 
 
 def few_photos(source, target, count):
@@ -222,3 +224,26 @@ def test_rounded_filters_err_less_on_another_photo_than_the_nearest_ones(seed):
     whole = rounded(filters, moments, 63)
     assert set(whole.ravel()) <= set(range(-63, 64))
     assert error(whole) < error(np.rint(filters)) / 2
+
+
+def mistakes_on_the_astronaut(*labels):
+    """The shipped scan's false and poor windows, with the photos that they refer to."""
+    network = ScanNetwork()
+    network.load_state_dict(torch.load(ROOT / "checkpoints/default/scan.pt")["network"])
+    count = len(labels)
+    unknown = np.full((count, 3), np.nan), np.full((count, 14, 2), np.nan), np.zeros((count, 14))
+    sources = Sources([Photo(ASTRONAUT, np.reshape(labels, (-1, 4)), *unknown, np.empty((0, 4)))])
+    return *mining.mistakes(network.eval(), sources, seed=0), sources
+
+
+def test_a_window_is_mined_as_false_poor_or_neither_by_how_it_fits_its_label():
+    face, roomy, wall = [178, 64, 270, 176], [158, 40, 290, 200], [400, 10, 490, 110]
+
+    def on_face(windows):
+        return (boxes.overlaps(windows.boxes, np.array([face])) > 0.7).sum()
+
+    assert [on_face(windows) for windows in mistakes_on_the_astronaut()[:2]] == [1, 0]
+    assert [on_face(windows) for windows in mistakes_on_the_astronaut(face)[:2]] == [0, 0]
+    false, poor, sources = mistakes_on_the_astronaut(wall, roomy)
+    assert (on_face(false), on_face(poor), len(poor)) == (0, 1, 1)
+    assert poor.draw_with_face(sources, Random(0))[1] == 1

@@ -15,7 +15,7 @@ from faceparts_training.phi import mining
 from faceparts_training.phi.descent import Descent
 from faceparts_training.phi.networks import ScanNetwork, TinyNetwork, WindowNetwork
 from faceparts_training.phi.scan_lesson import ScanLesson
-from faceparts_training.phi.sources import FalseWindows, Sources
+from faceparts_training.phi.sources import MinedWindows, Sources
 from faceparts_training.phi.tiny_lesson import TinyLesson
 from faceparts_training.phi.window_lesson import WindowLesson
 
@@ -60,7 +60,9 @@ class Course:
         lesson = ScanLesson(sources, _load(self.folder / f"false-{number}.npz"))
         descent.run(lesson, round(ROUND_ENDS[number] * descent.steps))
         if descent.step < descent.steps and not mined.exists():
-            _save(mining.false_windows(descent.learned(), sources, self.seed + number), mined)
+            false, poor = mining.mistakes(descent.learned(), sources, self.seed + number)
+            _save(poor, self.folder / f"poor-{number + 1}.npz")
+            _save(false, mined)
 
     def _window_round(self, sources: Sources, number: int, device: str) -> None:
         descent, until = self.window(device), round(ROUND_ENDS[number] * self.window_steps)
@@ -69,18 +71,20 @@ class Course:
             return
         if not ranked.exists() and (windows := _load(mined)):
             _save(mining.hardest_first(windows, descent.learned(), sources), ranked)
-        descent.run(WindowLesson(sources, _load(ranked)), until)
+        poor = _load(self.folder / f"poor-{number}.npz")
+        descent.run(WindowLesson(sources, _load(ranked), poor), until)
 
     def _tiny_round(self, sources: Sources, number: int, device: str) -> None:
-        lesson = TinyLesson(sources, _load(self.folder / f"false-{number}.npz"))
+        mined = (_load(self.folder / f"{name}-{number}.npz") for name in ("false", "poor"))
+        lesson = TinyLesson(sources, *mined)
         self.tiny(device).run(lesson, round(ROUND_ENDS[number] * self.window_steps))
 
 
-def _load(path: Path) -> FalseWindows | None:
-    return FalseWindows(**np.load(path)) if path.exists() else None
+def _load(path: Path) -> MinedWindows | None:
+    return MinedWindows(**np.load(path)) if path.exists() else None
 
 
-def _save(windows: FalseWindows, path: Path) -> None:
+def _save(windows: MinedWindows, path: Path) -> None:
     with written_whole(path) as partial_path:
         np.savez(partial_path, **asdict(windows))
 

@@ -1,5 +1,6 @@
-"""Bootstrapping: the scan's false windows become the window network's non-faces."""
+"""Bootstrapping: the networks learn from the scan's mistakes."""
 
+from dataclasses import replace
 from random import Random
 
 import cv2
@@ -8,26 +9,33 @@ import torch
 from PIL import Image
 
 from faceparts import boxes
-from faceparts.arrays import Floats, Integers, Pixels
+from faceparts.arrays import Floats, Pixels
 from faceparts.clusters import Suppression
 from faceparts.cores import usable_cores
+from faceparts.faces import score_of
 from faceparts.pyramid import Pyramid
 from faceparts.runtime import Graph
 from faceparts.scan import Scan
 from faceparts_training import graphs
 from faceparts_training.phi.layouts import SCAN, WINDOW
 from faceparts_training.phi.networks import ScanNetwork, WindowNetwork, as_input
-from faceparts_training.phi.sources import FalseWindows, Sources
+from faceparts_training.phi.sources import MinedWindows, Sources, crowd_odds
 from faceparts_training.phi.windows import cut
 from faceparts_training.phi.workers import in_parallel
+from faceparts_training.photos import NEAR_FACE, Photo
 from faceparts_training.placement import Placement
 
 LEAST_SCORE, MOST_A_SCENE, MOST = -2.1, 25, 60_000
+SNUG, SURE = 0.6, 0.55  # the overlap and the score of a window that has nothing to teach
 BATCH = 64
 
 
 @torch.no_grad()
-def false_windows(network: ScanNetwork, sources: Sources, seed: int) -> FalseWindows:
+def mistakes(
+    network: ScanNetwork, sources: Sources, seed: int
+) -> tuple[MinedWindows, MinedWindows]:
+    """The false windows, and the poor ones: on a face, but loose or unsure."""
+
     def score_cells(level: Pixels) -> Floats:
         return np.asarray(network(as_input(level[None, ..., :3].copy()))[0].numpy())
 
@@ -36,28 +44,36 @@ def false_windows(network: ScanNetwork, sources: Sources, seed: int) -> FalseWin
     layout = SCAN.model_copy(update=plain)
     scan = Scan(layout, score_cells, Suppression(Graph(graphs.suppression().SerializeToString())))
 
-    def mistakes(index: int) -> tuple[Integers, Floats, Floats]:
+    def in_scene(index: int) -> tuple[MinedWindows, MinedWindows]:
         source = sources.scenes[index]
         # Another scale each round brings other mistakes.
-        scale, image = (
-            Random(f"{seed} {index}").uniform(0.7, 1.1),
-            Image.fromarray(source.octaves[0]),
-        )
+        scale = Random(f"{seed} {index}").uniform(0.7, 1.1)
+        image = Image.fromarray(source.octaves[0])
         image = image.resize(
             [max(round(side * scale), 1) for side in image.size], Image.Resampling.BILINEAR
         )
-        faces, scores = scan(Pyramid(image, scale), 0, LEAST_SCORE, 0.3)
-        false = np.flatnonzero(source.photo.is_background(faces))[:MOST_A_SCENE]
-        return np.full(len(false), index), faces[false], scores[false]
+        windows, outputs = scan(Pyramid(image, scale), 0, LEAST_SCORE, 0.3)
+        found = MinedWindows(np.full(len(windows), index), windows, score_of(outputs))
+        false = np.flatnonzero(source.photo.is_background(windows))[:MOST_A_SCENE]
+        return found[false], _poor(found, source.photo)
 
-    found = in_parallel(mistakes, range(len(sources.scenes)), _spare_cores())
-    scenes, faces, scores = (np.concatenate(column) for column in zip(*found, strict=True))
-    best = np.argsort(-scores, kind="stable")[:MOST]
-    return FalseWindows(scenes[best], faces[best], 1 / (1 + np.exp(-scores[best])))
+    found = in_parallel(in_scene, range(len(sources.scenes)), _spare_cores())
+    false, poor = map(MinedWindows.joined, zip(*found, strict=True))
+    return false[np.argsort(-false.odds, kind="stable")[:MOST]], poor
+
+
+def _poor(found: MinedWindows, photo: Photo) -> MinedWindows:
+    """Of each face's first window. A face with none is left out: many are hopeless, or no face."""
+    overlaps = np.pad(boxes.overlaps(found.boxes, photo.boxes), ((0, 0), (0, 1)))
+    near = np.flatnonzero(overlaps.max(axis=1) >= NEAR_FACE)
+    rows = near[np.unique(overlaps[near].argmax(axis=1), return_index=True)[1]]
+    first, loose = found[rows], overlaps[rows].max(axis=1) < SNUG
+    hardness = np.where(loose, 1, 1 - first.odds / SURE)
+    return replace(first, odds=hardness * crowd_odds(photo))[hardness > 0]
 
 
 @torch.no_grad()
-def hardest_first(windows: FalseWindows, network: WindowNetwork, sources: Sources) -> FalseWindows:
+def hardest_first(windows: MinedWindows, network: WindowNetwork, sources: Sources) -> MinedWindows:
     """Raise the odds of those that fool the window network too."""
     centres, sides = boxes.centres(windows.boxes).tolist(), WINDOW.sides(windows.boxes).tolist()
 
@@ -75,7 +91,7 @@ def hardest_first(windows: FalseWindows, network: WindowNetwork, sources: Source
     hardness = np.where(fooled > 0.97, 0.05, fooled.clip(0.06, 0.5))
     # Most are small and most faces shown are not, which would make detail a sign of a face.
     detail = (boxes.sizes(windows.boxes) / 16).clip(1, 4)
-    return FalseWindows(windows.scenes, windows.boxes, windows.odds * hardness * detail)
+    return replace(windows, odds=windows.odds * hardness * detail)
 
 
 def _spare_cores() -> int:

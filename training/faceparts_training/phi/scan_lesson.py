@@ -13,7 +13,7 @@ from faceparts_training.phi.layouts import SCAN
 from faceparts_training.phi.lesson import Batch, Examples
 from faceparts_training.phi.losses import entropy, overlap_of
 from faceparts_training.phi.networks import GREY, ScanNetwork, as_input
-from faceparts_training.phi.sources import FalseWindows, Sources
+from faceparts_training.phi.sources import MinedWindows, Sources
 from faceparts_training.placement import Placement, move_boxes
 from faceparts_training.stages.cells import CellLabels, label_cells, label_cues
 
@@ -27,7 +27,7 @@ Crop = tuple[Pixels, Floats, Floats]  # with its faces and its ignored regions
 
 
 class ScanLesson:
-    def __init__(self, sources: Sources, false_windows: FalseWindows | None = None) -> None:
+    def __init__(self, sources: Sources, false_windows: MinedWindows | None = None) -> None:
         self.sources = sources
         self.false_windows = false_windows
 

@@ -1,15 +1,17 @@
 """The training photos in memory, sorted by what each is good for."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
 from random import Random
+from typing import Self
 
 import numpy as np
 from tqdm import tqdm
 
 from faceparts import boxes
-from faceparts.arrays import Floats, Integers
+from faceparts.arrays import Flags, Floats, Integers
 from faceparts_training.phi.augment import Source
 from faceparts_training.photos import Photo, Sight
 
@@ -41,8 +43,8 @@ class Sources:
 
 
 @dataclass(frozen=True)
-class FalseWindows:
-    """Boxes that the scan proposed and that hold no face, with how often to show each."""
+class MinedWindows:
+    """Boxes that the scan proposed, with how often to show each."""
 
     scenes: Integers
     boxes: Floats
@@ -51,19 +53,36 @@ class FalseWindows:
     def __len__(self) -> int:
         return len(self.odds)
 
+    def __getitem__(self, rows: Integers | Flags) -> Self:
+        return type(self)(self.scenes[rows], self.boxes[rows], self.odds[rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
     def draw(self, sources: Sources, random: Random) -> tuple[Source, Floats]:
         (row,) = random.choices(range(len(self)), cum_weights=self._running_odds)
         return sources.scenes[self.scenes[row]], self.boxes[row]
+
+    def draw_with_face(self, sources: Sources, random: Random) -> tuple[Source, int, Floats]:
+        """For windows that lie on a face: its row comes before the box."""
+        source, box = self.draw(sources, random)
+        return source, int(boxes.overlaps(box[None], source.photo.boxes).argmax()), box
 
     @cached_property
     def _running_odds(self) -> list[float]:
         return list(np.cumsum(self.odds).tolist())
 
 
+def crowd_odds(photo: Photo) -> float:
+    """A crowd's faces are alike, so each counts for less."""
+    return math.pow(max(len(photo.boxes), 1), -0.35)
+
+
 def _odds(source: Source, row: int) -> float:
-    """A crowd's faces are alike, so each counts for less. Narrow ones, in profile, are rare."""
+    """Narrow faces, in profile, are rare."""
     width, height = boxes.extents(source.photo.boxes[row])
-    return math.pow(len(source.photo.boxes), -0.35) * (2.5 if width < 0.62 * height else 1)
+    return crowd_odds(source.photo) * (2.5 if width < 0.62 * height else 1)
 
 
 def _rarity(portrait: Photo) -> float:

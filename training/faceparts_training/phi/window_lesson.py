@@ -20,13 +20,17 @@ from faceparts_training.phi.lesson import Batch, Examples
 from faceparts_training.phi.losses import entropy, mean_where, overlap_of
 from faceparts_training.phi.networks import PARTS, RESIDUAL, WindowNetwork, as_input
 from faceparts_training.phi.occluders import occlude
-from faceparts_training.phi.sources import FalseWindows, SourceFace, Sources
+from faceparts_training.phi.sources import MinedWindows, Sources
 from faceparts_training.photos import Sight
 from faceparts_training.placement import Placement, move_points
 
 PORTRAITS, SCENE_FACES, NON_FACES = 32, 28, 36
+POOR_SHARE = 0.4  # of the scene faces: those shown as the scan really misjudged them
 FINEST_SIDE = 2 * WINDOW.size / MOST_STRETCH  # the pyramid never cuts a window from more pixels
 BORDERS = cv2.BORDER_REPLICATE, cv2.BORDER_REFLECT, cv2.BORDER_CONSTANT
+
+Guess = tuple[tuple[float, float], float]  # a face's centre and size, as the scan might give them
+Guessed = tuple[Source, int, Guess]
 
 
 @dataclass(frozen=True)
@@ -41,14 +45,15 @@ class Example:
     sights: Integers
 
 
+@dataclass(frozen=True)
 class WindowLesson:
-    def __init__(self, sources: Sources, false_windows: FalseWindows | None = None) -> None:
-        self.sources = sources
-        self.false_windows = false_windows
+    sources: Sources
+    false_windows: MinedWindows | None = None
+    poor_windows: MinedWindows | None = None
 
     def examples(self, random: Random) -> Examples:
-        chosen = [self.sources.portrait(random) for _ in range(PORTRAITS)]
-        chosen += [self._larger_face(random) for _ in range(SCENE_FACES)]
+        chosen = [_roughly(*self.sources.portrait(random), 0.08, random) for _ in range(PORTRAITS)]
+        chosen += [self._scene_face(random) for _ in range(SCENE_FACES)]
         faces = [self._face(*face, n < PORTRAITS, random) for n, face in enumerate(chosen)]
         others = [self._non_face(random) for _ in range(NON_FACES)]
         examples = {"pixels": np.stack([face.pixels for face in faces] + others)}
@@ -65,18 +70,21 @@ class WindowLesson:
             + _components_loss(answers, batch)
         )
 
-    def _larger_face(self, random: Random) -> SourceFace:
-        """Of two, since another network judges most tiny faces."""
+    def _scene_face(self, random: Random) -> Guessed:
+        """The larger of two, since another network judges most tiny faces."""
+        if self.poor_windows and random.random() < POOR_SHARE:
+            mined = (self.poor_windows.draw_with_face(self.sources, random) for _ in range(2))
+            source, row, box = max(mined, key=lambda window: float(boxes.areas(window[2])))
+            return source, row, windows.misplaced(box, windows.MINED_ERROR, random)
         drawn = (self.sources.scene_face(random) for _ in range(2))
-        return max(drawn, key=lambda face: float(boxes.areas(face[0].photo.boxes[face[1]])))
+        source, row = max(drawn, key=lambda face: float(boxes.areas(face[0].photo.boxes[face[1]])))
+        return _roughly(source, row, 0.22, random)
 
-    def _face(self, source: Source, row: int, portrait: bool, random: Random) -> Example:
+    def _face(
+        self, source: Source, row: int, guess: Guess, portrait: bool, random: Random
+    ) -> Example:
         photo = source.photo
-        # The scan errs by about a pixel on top of a share of the face, and now and then by more.
-        error = 0.05 + 0.6 / float(boxes.sizes(photo.boxes[row]))
-        error *= 2.1 if random.random() < (0.08 if portrait else 0.22) else 1
-        centre, size = windows.misplaced(photo.boxes[row], error, random)
-        placement = _place(centre, size, random, 0.2 if portrait else 0.08)
+        placement = _place(*guess, random, 0.2 if portrait else 0.08)
         border = random.choice(BORDERS if portrait else BORDERS[::2])
         crop = windows.cut(source, placement, WINDOW, border)
         order = MIRRORED if placement.mirrored else slice(None)
@@ -102,7 +110,7 @@ class WindowLesson:
             centre, size = source.anywhere(random), log_uniform(random, 10, 200)
         else:
             source, box = self.false_windows.draw(self.sources, random)
-            centre, size = windows.misplaced(box, 0.05, random)
+            centre, size = windows.misplaced(box, windows.MINED_ERROR, random)
         placement = _place(centre, size, random, 0.1)
         crop = windows.cut(source, placement, WINDOW, random.choice(BORDERS[::2]))
         if placement.side > 32 and random.random() < 0.1:
@@ -122,6 +130,13 @@ class WindowLesson:
     def _texture(self, side: int, random: Random) -> Pixels:
         source = random.choice(self.sources.faceless)
         return source.cut(Placement(source.anywhere(random), 1, side), cv2.BORDER_REFLECT)
+
+
+def _roughly(source: Source, row: int, astray: float, random: Random) -> Guessed:
+    """The scan errs by a pixel and a share of the face, and by more on this share of the faces."""
+    box = source.photo.boxes[row]
+    error = (0.05 + 0.6 / float(boxes.sizes(box))) * (2.1 if random.random() < astray else 1)
+    return source, row, windows.misplaced(box, error, random)
 
 
 def _place(centre: tuple[float, float], size: float, random: Random, tilted: float) -> Placement:

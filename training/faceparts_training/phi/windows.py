@@ -14,6 +14,8 @@ from faceparts.pyramid import window_steps
 from faceparts_training.phi.augment import Source
 from faceparts_training.placement import Placement, move_boxes
 
+MINED_ERROR = 0.05  # enough to vary a box that already has the scan's own error
+
 
 def misplaced(box: Floats, error: float, random: Random) -> tuple[tuple[float, float], float]:
     """The centre and the size that a scan might guess, erring by this share of the size."""
