@@ -8,7 +8,9 @@ import pytest
 from faceparts import Detector
 from faceparts.errors import BadModel
 from faceparts.store import SHIPPED
-from support import ASTRONAUT
+from faceparts_training import coco
+from faceparts_training.evaluation import evaluate
+from support import ASTRONAUT, DATA, needs_data
 
 
 @pytest.fixture
@@ -58,3 +60,10 @@ def test_the_version_follows_the_thresholds(mine):
     edit_manifest(mine, lambda manifest: manifest["thresholds"].update(scan=0.5))
     versions = {model.name: model.version for model in Detector(mine.parent).models().models}
     assert versions["mine"] != versions["default"]
+
+
+@needs_data
+def test_of_the_faces_that_score_near_four_fifths_so_many_are_real():
+    photos = coco.read(DATA / "dev/wider")
+    ranking = evaluate(Detector(), photos, min_face=10).rankings["hard"]
+    assert ranking.hits[abs(ranking.scores - 0.8) < 0.1].mean() == pytest.approx(0.8, abs=0.05)

@@ -6,11 +6,12 @@ from sklearn.base import clone
 from faceparts import boxes
 from faceparts.arrays import Floats
 from faceparts.clusters import Suppression
-from faceparts_training.examples import ON_FACE, Examples
+from faceparts_training.examples import Examples
 from faceparts_training.settings import Settings
 from faceparts_training.stages.merge import Merge
 
 SMALL_FACE = 20  # pixels
+FOUND = 0.5  # the overlap at which a box is commonly held to find its face
 
 
 def fit_merge(
@@ -23,7 +24,7 @@ def fit_merge(
     refined = boxes.decode(offsets, boxes.centres(held.windows), held.sides)
     refined = boxes.toward(refined, held.windows, settings.scan_box_share)
     known = np.isfinite(held.faces[:, 0]) | held.is_background
-    found = held.overlaps(refined) >= ON_FACE
+    found = held.overlaps(refined) >= FOUND
     rarity = (boxes.sizes(held.windows) / SMALL_FACE).clip(*settings.size_weights)
     weights = held.weights * np.where(found, rarity, 1)
     merge: Merge = clone(settings.merge).fit(evidence[known], found[known], weights[known])

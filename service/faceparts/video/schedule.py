@@ -8,7 +8,7 @@ from faceparts.video.scene import Region, Scene
 from faceparts.video.tracks import Track
 
 # Seconds, each a little under a whole number of frames.
-WHOLE_EVERY = 0.99  # between searches of the whole frame
+WHOLE_EVERY = 0.79  # between whole searches: a second, less the probation of a doubtful face
 REGION_EVERY = 0.115  # between searches of a region that the cues chose
 SOUGHT_FOR = 0.15  # how long a lost face is searched for in every frame
 
