@@ -1,8 +1,8 @@
 """Windows on labelled photos, with their Φ: what stages 2 to 6 learn from."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from faceparts.arrays import Flags, Floats, Integers, Pixels
 from faceparts.layout import Framing, ScanLayout
 from faceparts.pyramid import Pyramid
 from faceparts.scan import Scan
+from faceparts_training.columns import Columns
 from faceparts_training.photos import NEAR_FACE, Photo, Sight
 from faceparts_training.variants import Variant
 
@@ -22,7 +23,7 @@ Phi = Callable[[Pixels], Sequence[Floats]]  # windows to their vectors and maps
 
 
 @dataclass(frozen=True)
-class Examples:
+class Examples(Columns):
     """A row a window. Its labels are those of the face that it overlaps most, or NaN."""
 
     images: Integers
@@ -39,9 +40,6 @@ class Examples:
     points: Floats  # from -0.5 to 0.5 across the window
     sights: Integers
 
-    def __getitem__(self, rows: Any) -> Self:
-        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
-
     @property
     def offsets(self) -> Floats:
         """The labelled boxes, as a regressor should give them."""
@@ -51,10 +49,6 @@ class Examples:
         """Of each row's guess with its labelled box, or NaN."""
         pairs = zip(guesses[:, None], self.faces[:, None], strict=True)
         return np.array([boxes.overlaps(*pair).item() for pair in pairs])
-
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
 
 def collect(

@@ -1,7 +1,7 @@
 """Every labelled face on a small tile of its own, so that thousands can be scanned in seconds."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 from typing import Any, Self
@@ -18,6 +18,7 @@ from faceparts.scan import Scan
 from faceparts_training.classic.grey import SIDE, WINDOW
 from faceparts_training.classic.scan import ASPECT
 from faceparts_training.classic.windows import cut
+from faceparts_training.columns import Columns
 from faceparts_training.phi.augment import Source, log_uniform
 from faceparts_training.photos import Photo, Sight
 from faceparts_training.placement import Placement, move_boxes, move_points
@@ -33,7 +34,7 @@ TILES_ACROSS = 8  # a sheet
 
 
 @dataclass(frozen=True)
-class Tiles:
+class Tiles(Columns):
     """A row a face, which lies about the middle of its tile. The labels are as a `Photo`'s."""
 
     pixels: Pixels
@@ -56,9 +57,6 @@ class Tiles:
 
     def __len__(self) -> int:
         return len(self.pixels)
-
-    def __getitem__(self, rows: Any) -> Self:
-        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     @property
     def windows(self) -> Pixels:

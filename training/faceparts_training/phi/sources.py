@@ -1,17 +1,16 @@
 """The training photos in memory, sorted by what each is good for."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from random import Random
-from typing import Self
 
 import numpy as np
 from tqdm import tqdm
 
 from faceparts import boxes
-from faceparts.arrays import Flags, Floats, Integers
+from faceparts.arrays import Floats, Integers
+from faceparts_training.columns import Columns
 from faceparts_training.phi.augment import Source
 from faceparts_training.photos import Photo, Sight
 
@@ -43,7 +42,7 @@ class Sources:
 
 
 @dataclass(frozen=True)
-class MinedWindows:
+class MinedWindows(Columns):
     """Boxes that the scan proposed, with how often to show each."""
 
     scenes: Integers
@@ -52,13 +51,6 @@ class MinedWindows:
 
     def __len__(self) -> int:
         return len(self.odds)
-
-    def __getitem__(self, rows: Integers | Flags) -> Self:
-        return type(self)(self.scenes[rows], self.boxes[rows], self.odds[rows])
-
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
     def draw(self, sources: Sources, random: Random) -> tuple[Source, Floats]:
         (row,) = random.choices(range(len(self)), cum_weights=self._running_odds)
