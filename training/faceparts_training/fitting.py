@@ -42,6 +42,7 @@ LOWEST_SCAN_OUTPUT = -1.2  # far below the margin, every cell would pass
 SAME_FACE = 0.33  # the overlap with an accepted face above which a window is not examined
 FEWEST_SURE = 50  # windows to draw a line through, however few the scan accepts
 TINY_C, FEWEST_TINY = 0.01, 20  # the penalty of their SVM, and the windows it needs of each class
+TINY_SAY = 0.1  # in refining boxes: the scan's are too large on tiny faces, which have their own
 MOST_EXAMPLES = 6000  # for a fit whose time grows faster than its examples
 LOST_TO_CASCADE = 0.003  # the share of faces that the SVM's verdict may settle as no face
 
@@ -206,7 +207,9 @@ class Fitting:
 
     def _fit_refinement(self) -> None:
         faces = self.examples[self.examples.is_face]
-        estimator = clone(self.settings.refinement).fit(faces.vectors, faces.offsets, faces.weights)
+        largest_tiny = self.settings.tiny.largest_face if self.settings.tiny else 0
+        weights = np.where(boxes.sizes(faces.windows) < largest_tiny, TINY_SAY, 1) * faces.weights
+        estimator = clone(self.settings.refinement).fit(faces.vectors, faces.offsets, weights)
         self.draft.put("refinement", exports.whole(estimator, "vectors", "offsets"))
 
     def _fit_merge(self, method: Method) -> None:
