@@ -15,6 +15,7 @@ from faceparts import boxes
 from faceparts.pyramid import Pyramid
 from faceparts.runtime import Graph
 from faceparts_training import coco
+from faceparts_training.graphs import Builder
 from faceparts_training.photos import Photo, Share, is_held_out, share
 from faceparts_training.placement import Placement
 from support import ASTRONAUT, DATA, FACEPARTS, HOPPER, ROOT, needs_data, serving
@@ -23,6 +24,7 @@ torch = pytest.importorskip("torch", reason="needs PyTorch: install the `phi` ex
 
 from faceparts_training.phi import mining, quantise, windows  # noqa: E402
 from faceparts_training.phi.augment import Source  # noqa: E402
+from faceparts_training.phi.contrast import GREY, evened, write_evened  # noqa: E402
 from faceparts_training.phi.descent import Descent  # noqa: E402
 from faceparts_training.phi.layouts import TINY, WINDOW  # noqa: E402
 from faceparts_training.phi.muon import Muon  # noqa: E402
@@ -174,6 +176,38 @@ def test_a_network_learns_from_the_windows_that_it_is_served(layout, side, tmp_p
     assert np.ptp(served[..., 0]) == pytest.approx(side * (2 if layout.rim else 1), abs=4)
 
 
+def evened_by_a_graph(crops):
+    g, width = Builder(), crops.shape[1]
+    even = write_evened(g, g.input("windows", [None, width, width, 4], np.uint8), width)
+    return Graph(g.model(even=even).SerializeToString())(crops)[0][..., :3].copy()
+
+
+@pytest.mark.parametrize("layout", [WINDOW, TINY])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_window_is_evened_alike_for_learning_and_for_serving(layout, seed):
+    pyramid, random = Pyramid(Image.open(ASTRONAUT)), np.random.default_rng(seed)
+    crops = layout.cut(pyramid, random.uniform(0, 500, (99, 2)), random.uniform(30, 400, 99))
+    crops //= random.integers(1, 6, (99, 1, 1, 1), np.uint8)
+    crops[..., 3] = random.integers(256, size=crops.shape[:3])  # it must count for nothing
+    gaps = (as_input(evened_by_a_graph(crops)) - evened(as_input(crops[..., :3].copy()))).abs() * 64
+    # The graph subtracts a whole mean, and the gain is at most seven.
+    assert gaps.max() < 4
+    assert gaps.mean() < 1
+
+
+def test_a_face_in_shadow_is_evened_to_nearly_what_it_is_in_the_light():
+    lit = WINDOW.cut(Pyramid(Image.open(ASTRONAUT)), np.array([[224, 120]]), np.array([150]))
+    shaded = lit // 3 + 10
+    before = np.abs(lit.astype(int) - shaded)[..., :3].mean()
+    after = np.abs(evened_by_a_graph(lit).astype(int) - evened_by_a_graph(shaded)).mean()
+    assert after < before / 6
+
+
+@pytest.mark.parametrize("level", [0, 77, 255])
+def test_a_blank_window_is_evened_to_grey(level):
+    assert (evened_by_a_graph(np.full((1, 56, 56, 4), level, np.uint8)) == GREY).all()
+
+
 def correlations(a, b):
     pairs = zip(a.reshape(-1, a.shape[-1]).T, b.reshape(-1, b.shape[-1]).T, strict=True)
     return [np.corrcoef(x, y)[0, 1] for x, y in pairs if x.std() and y.std()]
@@ -204,7 +238,7 @@ def test_the_8_bit_graph_for_tiny_faces_follows_its_network():
     samples = crops[..., :3].copy()
     (vectors,) = Graph(quantise.tiny(network, samples).SerializeToString())(crops)
     with torch.no_grad():
-        true_vectors = network.layers(as_input(samples)).flatten(1)
+        true_vectors = network.layers(evened(as_input(samples))).flatten(1)
         odds = network.head(true_vectors)[:, 0].numpy()
     assert np.median(correlations(vectors, true_vectors.numpy())) > 0.98
     # With each weight rounded to the nearest, this is over 0.2.

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from faceparts.anatomy import COMPONENTS
 from faceparts.arrays import Pixels
+from faceparts_training.phi.contrast import GREY, PIXEL_STEP, evened
 from faceparts_training.phi.layouts import MAP_CELLS
 
-GREY, PIXEL_STEP = 128, 1 / 64
 PARTS = len(COMPONENTS)
 VECTOR, RESIDUAL = 96, 32  # the last dimensions are trained to be near zero on faces alone
 HINT_CHANNELS = 16
@@ -102,7 +102,7 @@ class WindowNetwork(nn.Module):
 
     def forward(self, x: Tensor) -> dict[str, Tensor]:
         with fast_arithmetic(x):
-            early = self.early(x)
+            early = self.early(evened(x))
             late = self.late(early)
             hint = self.hint(late).reshape(-1, HINT_CHANNELS, MAP_CELLS, MAP_CELLS)
             hint = hint.contiguous(memory_format=torch.channels_last)
@@ -132,7 +132,7 @@ class TinyNetwork(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         with fast_arithmetic(x):
-            vector = self.layers(x)
+            vector = self.layers(evened(x))
         return torch.as_tensor(self.head(vector.flatten(1).float()))
 
 

@@ -14,11 +14,10 @@ from torch import Tensor, nn
 
 from faceparts.arrays import Floats, Pixels
 from faceparts_training.graphs import Builder
+from faceparts_training.phi.contrast import GREY, PIXEL_STEP, write_evened
 from faceparts_training.phi.layouts import MAP_CELLS, TINY, WINDOW
 from faceparts_training.phi.networks import (
-    GREY,
     HINT_CHANNELS,
-    PIXEL_STEP,
     STEM,
     Layer,
     ScanNetwork,
@@ -61,7 +60,7 @@ class Quantiser:
         """Each pair of pixels becomes one of 8 channels, which the first layer takes faster."""
         g, (stem, *rest) = self.g, layers
         assert isinstance(stem, Layer)
-        pixels = g.input("windows", [None, width, width, 4], np.uint8)
+        pixels = write_evened(g, g.input("windows", [None, width, width, 4], np.uint8), width)
         padding = int(stem.conv.padding[1])
         padded = g.Pad(pixels, [padding, padding], np.uint8(GREY), [2])
         pairs = self.pixels(g.Reshape(padded, [0, 0, width // 2 + padding, 8]))

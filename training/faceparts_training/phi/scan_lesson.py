@@ -9,10 +9,11 @@ from torch import Tensor
 from faceparts import boxes
 from faceparts.arrays import Floats, Pixels
 from faceparts_training.phi.augment import Source, defocus, log_uniform, spoil, tilt
+from faceparts_training.phi.contrast import GREY
 from faceparts_training.phi.layouts import SCAN
 from faceparts_training.phi.lesson import Batch, Examples
 from faceparts_training.phi.losses import entropy, overlap_of
-from faceparts_training.phi.networks import GREY, ScanNetwork, as_input
+from faceparts_training.phi.networks import ScanNetwork, as_input
 from faceparts_training.phi.sources import MinedWindows, Sources
 from faceparts_training.placement import Placement, move_boxes
 from faceparts_training.stages.cells import CellLabels, label_cells, label_cues
