@@ -31,6 +31,8 @@ def instrument(model):
     if model.manifest.tiny:
         model.tiny = timed("tiny faces", model.tiny)
         model.merge_tiny = timed("6 merge", model.merge_tiny)
+    if model.manifest.neighbours:
+        model.neighbours = timed("6 merge", model.neighbours)
     model.cascade["combined"] = timed("3 cascade", model.cascade["combined"])
     model.components = timed("4 components", model.components)
     model.geometry = timed("5 geometry", model.geometry)

@@ -194,7 +194,7 @@ def test_a_photo_that_nobody_labelled_is_pointed_out(folders, detector, tmp_path
     assert "seem to hold faces, such as '0.jpg'" in caplog.text
 
 
-@pytest.mark.parametrize("name", ["format-1", "format-2"])
+@pytest.mark.parametrize("name", ["format-1", "format-2", "format-5"])
 def test_a_model_of_a_released_format_is_a_base(folders, detector, tmp_path, name):
     base = faceparts.Detector(ROOT / "tests/models").store[name]
     refit.Recipe(base).train(coco.load(folders).photos, tmp_path / "heads")
@@ -215,6 +215,14 @@ def test_a_folder_that_is_no_model_is_never_replaced(refusal, folders, tmp_path,
     with pytest.raises(Occupied), files.replace_folder(tmp_path / "docs"):
         pass
     assert contents(tmp_path / "docs") == {held: b"mine"}
+
+
+def test_a_model_is_replaced_by_one_with_fewer_graphs(tmp_path):
+    model = shutil.copytree(SHIPPED / "default", tmp_path / "model")
+    files.check_destination(model)
+    with files.replace_folder(model) as new:
+        shutil.copytree(SHIPPED / "classic", new, dirs_exist_ok=True)
+    assert contents(model) == contents(SHIPPED / "classic")
 
 
 @pytest.mark.parametrize("name", ["..", "../x", ".hidden", "a/b", ""])

@@ -1,6 +1,7 @@
 """Learning Φ, from photos to a folder that the service loads."""
 
 import json
+import shutil
 import subprocess
 from random import Random
 
@@ -11,17 +12,24 @@ import pytest
 from PIL import Image
 from sklearn.linear_model import LinearRegression
 
-from faceparts import boxes
+from faceparts import Detector, boxes
+from faceparts.model import Model
 from faceparts.pyramid import Pyramid
 from faceparts.runtime import Graph
-from faceparts_training import coco
+from faceparts_training import coco, default
+from faceparts_training.draft import Draft
+from faceparts_training.evaluation import evaluate
 from faceparts_training.graphs import Builder
 from faceparts_training.photos import Photo, Share, is_held_out, share
 from faceparts_training.placement import Placement
+from faceparts_training.variants import variants
 from support import ASTRONAUT, DATA, FACEPARTS, HOPPER, ROOT, needs_data, serving
 
 torch = pytest.importorskip("torch", reason="needs PyTorch: install the `phi` extra")
 
+from faceparts_training import neighbours  # noqa: E402
+from faceparts_training.neighbours import features  # noqa: E402
+from faceparts_training.neighbours.network import NeighbourNetwork  # noqa: E402
 from faceparts_training.phi import mining, quantise, windows  # noqa: E402
 from faceparts_training.phi.augment import Source  # noqa: E402
 from faceparts_training.phi.contrast import GREY, evened, write_evened  # noqa: E402
@@ -70,6 +78,42 @@ def test_a_tiny_run_gives_a_model_that_is_served(tmp_path):
     face, wall = reply.json()["faces"]
     assert face["score"] > wall["score"]
     assert len(face["components"]) == 14
+    assert Model(tmp_path / "store/tiny").manifest.neighbours
+
+
+def test_the_neighbours_graph_answers_as_its_network_does():
+    torch.manual_seed(0)
+    network, random = NeighbourNetwork(), np.random.default_rng(0)
+    torch.nn.init.normal_(network.head.weight)
+    corners = boxes.around(random.uniform(0, 500, (12, 2)), random.uniform(10, 40, (12, 2)))
+    rows = np.column_stack([corners, random.normal(0, 3, 12)]).astype("f")
+    known = Graph(features.graph().SerializeToString())(rows, rows)
+    changes = network(*map(torch.from_numpy, known)).detach().numpy()
+
+    (revised,) = Graph(network.graph().SerializeToString())(rows, rows)
+    extents = boxes.extents(corners)
+    assert revised[:, 4] - rows[:, 4] == pytest.approx(changes[:, 4], abs=1e-4)
+    assert revised[:, :4] == pytest.approx(
+        boxes.around(
+            boxes.centres(corners) + changes[:, :2] * extents, extents * np.exp(changes[:, 2:4])
+        ),
+        abs=0.01,
+    )
+
+
+@needs_data
+def test_neighbours_that_are_learned_improve_on_faces_judged_alone(tmp_path):
+    alone, photos = Model(ROOT / "tests/models/format-5"), coco.read(DATA / "train/wider")
+    draft = Draft(shutil.copytree(alone.folder, tmp_path / "draft"))
+    varied = variants(photos[::5], 2, 0, "neighbours", default.ENLARGED)
+    draft.put("neighbours", neighbours.fit(alone, varied, default.NEIGHBOURS, default.SETTINGS))
+    draft.extend(alone, tmp_path / "store/format-5", format=6, neighbours=default.NEIGHBOURS)
+    labelled = coco.read(DATA / "dev/wider")[::2]
+    before, after = (
+        evaluate(Detector(store), labelled, model="format-5", min_face=10).figures["detection"]
+        for store in (alone.folder.parent, tmp_path / "store")
+    )
+    assert after["hard"]["ap"] > before["hard"]["ap"] + 0.005
 
 
 class Noise:

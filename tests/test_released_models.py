@@ -15,6 +15,7 @@ RELEASED = {
     ),
     "format-3": ("f7251fa9a44f", [176, 62.75, 94.25, 113.5], [1.2, -6, 1.8], (247, 102.75)),
     "format-4": ("901936df6bf6", [180.25, 62.25, 89.25, 111.75], [-0.7, -3.6, 2.6], (247.75, 103)),
+    "format-5": ("c732e84386c6", [180, 62, 90, 112.75], [0.1, -2.2, 3.6], (247.25, 101.75)),
 }
 
 
@@ -26,7 +27,7 @@ def test_a_released_format_gives_its_old_answer(name):
     assert reply.model.version == version
     assert list(face.box.model_dump().values()) == pytest.approx(box, abs=1)
     assert list(face.pose.model_dump().values()) == pytest.approx(pose, abs=0.5)
-    geometry_score = 0.992 if name == "format-4" else 0.999
+    geometry_score = {"format-4": 0.992, "format-5": 0.998}.get(name, 0.999)
     assert (face.score, face.geometry_score) == pytest.approx((1, geometry_score), abs=0.001)
     eye = face.components[2]
     assert (eye.center.x, eye.center.y) == pytest.approx(left_eye, abs=1)

@@ -35,6 +35,8 @@ class Model:
         self.refinement, self.visibility = graphs["refinement"], graphs["visibility"]
         if self.manifest.tiny:
             self.tiny, self.merge_tiny = graphs["tiny"], graphs["merge_tiny"]
+        if self.manifest.neighbours:
+            self.neighbours = graphs["neighbours"]
         self.component_boxes = np.array(list(self.manifest.components.values()), np.float32)
 
     def _read_graph(self, name: str) -> Graph:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from faceparts import boxes
+from faceparts import boxes, neighbours
 from faceparts.anatomy import views_of
 from faceparts.arrays import Floats, Integers
 from faceparts.faces import Faces, score_of
@@ -37,15 +37,22 @@ class Stages:
 
     def find(self, min_face: float, threshold: float) -> Faces:
         """The faces in the whole image, best first."""
+        limits = self.model.manifest.neighbours
+        least = min(threshold, limits.least_score) if limits else threshold
+        return self.distinct(self.weighed(self.candidates(min_face, least)), min_face, threshold)
+
+    def candidates(self, min_face: float, least: float) -> Faces:
+        """Each judged by itself, in no order. Those that score under `least` may be left out."""
         limits = self.model.manifest.thresholds
         windows, scores = self.propose(min_face)
         accepted = Faces.none()
         if limits.acceptance:
             accepted, unsettled = self._accepted(windows, scores, limits.acceptance)
             windows, scores = windows[unsettled], scores[unsettled]
-        least = min(threshold, limits.doubt[0]) if any(limits.doubt) else threshold
-        examined = self.reconsidered(self.judge(windows, scores, least), limits.doubt)
-        return self.distinct(Faces.joined([accepted, examined]), min_face, threshold)
+        least = min(least, limits.doubt[0]) if any(limits.doubt) else least
+        examined = self.judge(windows, scores, least)
+        examined = self.reconsidered(examined, limits.doubt, limits.least_doubted)
+        return Faces.joined([accepted, examined])
 
     def propose(self, min_face: float) -> tuple[Floats, Floats]:
         """Stage 1: windows and the scan's scores, best first."""
@@ -93,6 +100,17 @@ class Stages:
         overlap = self.model.manifest.thresholds.merge_overlap
         return faces[self.model.suppress(faces.boxes, faces.odds, overlap)]
 
+    def weighed(self, faces: Faces) -> Faces:
+        """Each among the others, if the model has learned how."""
+        if not (limits := self.model.manifest.neighbours):
+            return faces
+        faces = self.merged(faces)
+        scores = faces.scores
+        rows = np.flatnonzero(scores >= limits.least_score)
+        if not len(rows) or scores[rows[-1]] >= limits.plain_score:
+            return faces
+        return neighbours.weighed(faces, rows, self.scale, self.model.neighbours)
+
     def distinct(self, faces: Faces, min_face: float, threshold: float) -> Faces:
         """Those to report. Any within a large face is doubted: an eye may pass for a small one."""
         faces = self.merged(_wanted(faces, min_face, threshold))
@@ -110,13 +128,14 @@ class Stages:
         faces = replace(faces, odds=np.where(nested, faces.odds + change, faces.odds))
         return self.merged(faces.where(faces.scores >= threshold))
 
-    def reconsidered(self, faces: Faces, doubt: tuple[float, float]) -> Faces:
+    def reconsidered(self, faces: Faces, doubt: tuple[float, float], smallest: float = 0) -> Faces:
         """A false face seldom survives a second look, at the refined box, and a true one gains."""
         least, most = doubt
         if least == most or not ((least < faces.scores) & (faces.scores < most)).any():
             return faces
         faces = self.merged(faces)
         doubtful = (least < faces.scores) & (faces.scores < most)
+        doubtful &= boxes.areas(faces.boxes) >= (smallest / self.scale) ** 2
         first = faces[doubtful]
         second = self.examine(first.boxes, mirror=self.model.manifest.window.mirror)
         second.odds = first.odds + SECOND_SAY * (second.odds - first.odds)

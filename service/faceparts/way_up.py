@@ -50,7 +50,9 @@ def find(
     best = max(map(glance, range(4)), key=Glance.evidence)
     stages, _ = best.turn
     faces = Faces.joined([best.faces, stages.judge(*best.unseen)])
-    found[best.quarters] = stages.reconsidered(faces, stages.model.manifest.thresholds.doubt)
+    limits = stages.model.manifest.thresholds
+    faces = stages.reconsidered(faces, limits.doubt, limits.least_doubted)
+    found[best.quarters] = stages.weighed(faces)
 
     def as_stored(quarters: int, faces: Faces) -> Faces:
         faces = stages.distinct(faces, min_face, threshold)

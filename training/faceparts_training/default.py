@@ -7,6 +7,8 @@ from random import Random
 import numpy as np
 
 from faceparts.anatomy import COMPONENTS
+from faceparts.manifest import Neighbours
+from faceparts.model import Model
 from faceparts_training import coco, landmarks
 from faceparts_training.draft import Draft
 from faceparts_training.fitting import Fitting
@@ -14,6 +16,7 @@ from faceparts_training.phi.layouts import SCAN, TINY, WINDOW
 from faceparts_training.photos import Photo, Share, is_held_out, share
 from faceparts_training.settings import Settings
 from faceparts_training.stages.merge import Merge
+from faceparts_training.variants import variants
 
 # Width and height in sides of the window, by a word of the component's name. The first fit wins.
 EXTENTS = {
@@ -61,12 +64,15 @@ SETTINGS = Settings(
     scan_overlap=0.45,
     merge_overlap=0.35,
     doubt=(0.3, 0.95),
+    least_doubted=12,
     accepted_output=1.2,
     scan_box_share=0.3,
     nested_odds=-3,
     merge=Merge(by_size=True),
     size_weights=(0.5, 4),
 )
+NEIGHBOURS = Neighbours(least_score=0.02, plain_score=0.995)
+ENLARGED = 1.1, 1.8  # the scales of the photos that they learn from, which were scaled down
 
 
 @dataclass(frozen=True)
@@ -86,10 +92,24 @@ class Recipe:
         held = share(photos, Share.STAGES), share(photos, Share.CALIBRATION)
         fitting = Fitting(draft, settings, *held, portraits=portraits(photos))
         data = [folder.name for folder in folders]
-        fitting.run(destination, {"name": "default", "data": data, **asdict(self)})
+        fitting.run(work / "alone", {"name": "default", "data": data, **asdict(self)})
+        alone = Model(work / "alone")
+        if draft.lacks("neighbours"):
+            self._learn_neighbours(alone, photos, settings, draft)
+        draft.extend(alone, destination, neighbours=NEIGHBOURS)
+
+    def _learn_neighbours(
+        self, model: Model, photos: list[Photo], settings: Settings, draft: Draft
+    ) -> None:
+        """From Φ's own photos too: the others are too few, and it never saw how faces stand."""
+        from faceparts_training import neighbours
+
+        scenes = [photo for photo in photos if not np.isfinite(photo.poses).any()]
+        varied = variants(scenes, 3, self.seed, "neighbours", ENLARGED)
+        draft.put("neighbours", neighbours.fit(model, varied, NEIGHBOURS, settings))
 
     def _learn_phi(self, photos: list[Photo], work: Path, draft: Draft) -> None:
-        # Imported here, since nothing else needs PyTorch.
+        # Imported here, since the other recipes do without PyTorch.
         from faceparts_training.phi import quantise
         from faceparts_training.phi.learn import Course
         from faceparts_training.phi.lesson import sample

@@ -38,7 +38,7 @@ class Draft:
 
     def publish(self, destination: Path, **entries: Any) -> None:
         """Write the model's folder, and check that it loads, before it takes any other's place."""
-        paths = {name: self._path(name) for name in manifest.graph_names(entries.get("tiny"))}
+        paths = {name: self._path(name) for name in manifest.graph_names(entries)}
         checksums = {name: manifest.checksum(path.read_bytes()) for name, path in paths.items()}
         contents = Manifest(checksums=checksums, **entries).model_dump_json(indent=2) + "\n"
         with replace_folder(destination) as folder:
@@ -46,6 +46,10 @@ class Draft:
                 shutil.copyfile(path, folder / path.name)
             (folder / manifest.FILE_NAME).write_text(contents, encoding="utf-8")
             Model(folder)
+
+    def extend(self, model: Model, destination: Path, **entries: Any) -> None:
+        """Publish with the manifest of a `model` of the same graphs, but for these entries."""
+        self.publish(destination, **model.manifest.model_dump(exclude={"checksums"}) | entries)
 
     def _path(self, name: str) -> Path:
         return self.folder / f"{name}.onnx"

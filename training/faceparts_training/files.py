@@ -12,7 +12,7 @@ from typing import Any
 from faceparts import manifest
 from faceparts_training.errors import Occupied
 
-MODEL_GRAPHS = {f"{name}.onnx" for name in manifest.GRAPHS}
+MODEL_GRAPHS = {f"{name}.onnx" for name in manifest.graph_names(manifest.OPTIONAL_GRAPHS)}
 LITTER = {".DS_Store", "Thumbs.db"}  # what looking at a folder leaves in it
 STAMP = "faceparts-run.json"
 
@@ -34,7 +34,7 @@ def written_whole(path: Path) -> Iterator[Path]:
 def replace_folder(path: Path) -> Iterator[Path]:
     """Yield an empty folder, which takes the place of `path` once the block has ended well.
 
-    It replaces only a folder whose every file it has a successor for.
+    It replaces only a folder whose every file is a model's graph, or has a successor.
     """
     path = path.resolve()
     new, old = (path.with_name(f".{age}-{path.name}") for age in ("new", "old"))
@@ -43,7 +43,7 @@ def replace_folder(path: Path) -> Iterator[Path]:
     new.mkdir(parents=True)
     try:
         yield new
-        _require_only(_names(new), path)
+        _require_only(_names(new) | MODEL_GRAPHS, path)
         for file in filter(Path.is_file, new.rglob("*")):
             _flush(file)
         if path.exists():

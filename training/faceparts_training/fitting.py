@@ -88,6 +88,7 @@ class Fitting:
             cascade={m: self.draft.note(f"cascade_{m}", "threshold") for m in METHODS},
             merge_overlap=self.settings.merge_overlap,
             doubt=self.settings.doubt,
+            least_doubted=self.settings.least_doubted,
             acceptance=self._acceptance(),
             scan_box_share=self.settings.scan_box_share,
             nested_odds=self.settings.nested_odds,

@@ -42,6 +42,12 @@ class Builder:
         self._nodes.append(helper.make_node("Identity", [x], [name]))
         return name
 
+    def smallest(self, x: str, count: int) -> tuple[str, str]:
+        """The least values of each row, and their columns."""
+        values = self.TopK(x, [count], largest=0)
+        self._nodes[-1].output.append(columns := f"{values}_columns")
+        return values, columns
+
     def estimator(self, estimator: Any, x: str) -> str:
         """Add a fitted estimator as skl2onnx exports it, and name its last output."""
         features = [("x", FloatTensorType([None, estimator.n_features_in_]))]

@@ -25,8 +25,7 @@ def fit_merge(
     refined = boxes.toward(refined, held.windows, settings.scan_box_share)
     known = np.isfinite(held.faces[:, 0]) | held.is_background
     found = held.overlaps(refined) >= FOUND
-    rarity = (boxes.sizes(held.windows) / SMALL_FACE).clip(*settings.size_weights)
-    weights = held.weights * np.where(found, rarity, 1)
+    weights = held.weights * np.where(found, rarity(held.windows, settings), 1)
     merge: Merge = clone(settings.merge).fit(evidence[known], found[known], weights[known])
 
     odds, overlap = merge.predict(evidence)[:, 0], settings.merge_overlap
@@ -34,3 +33,8 @@ def fit_merge(
     kept = np.concatenate([rows[suppress(refined[rows], odds[rows], overlap)] for rows in images])
     kept = kept[known[kept]]
     return merge.fit(evidence[kept], found[kept], weights[kept])
+
+
+def rarity(faces: Floats, settings: Settings) -> Floats:
+    """How much a true face of each size counts."""
+    return np.asarray((boxes.sizes(faces) / SMALL_FACE).clip(*settings.size_weights))

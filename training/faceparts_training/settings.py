@@ -23,6 +23,7 @@ class Settings:
     scan_overlap: float = 0.4
     merge_overlap: float = 0.3
     doubt: tuple[float, float] = (0, 0)
+    least_doubted: float = 0
     accepted_output: float | None = None  # of the scan, above which a window needs no other judge
     scan_box_share: float = 0
     nested_odds: float = 0

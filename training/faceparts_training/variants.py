@@ -23,17 +23,25 @@ class Variant:
     photo: Photo  # with its labels moved to match
 
 
-def variants(photos: Sequence[Photo], copies: int, seed: int, task: str) -> Iterator[Variant]:
+def variants(
+    photos: Sequence[Photo],
+    copies: int,
+    seed: int,
+    task: str,
+    scales: tuple[float, float] = (0.75, 1.25),
+) -> Iterator[Variant]:
     """Each photo as it is, and then `copies - 1` variations of it."""
     random = Random(seed)
     for photo in tqdm(photos, task, mininterval=1, disable=None):
         image = photo.open()
         yield Variant(image, photo)
-        yield from (_varied(image, photo, copy % 2 == 1, random) for copy in range(1, copies))
+        for copy in range(1, copies):
+            yield _varied(image, photo, random.uniform(*scales), copy % 2 == 1, random)
 
 
-def _varied(image: Image.Image, photo: Photo, mirrored: bool, random: Random) -> Variant:
-    scale = random.uniform(0.75, 1.25)
+def _varied(
+    image: Image.Image, photo: Photo, scale: float, mirrored: bool, random: Random
+) -> Variant:
     degrees = random.uniform(-FARTHEST_TURN, FARTHEST_TURN) * (random.random() < TURNED_SHARE)
     size = [max(round(side * scale), 1) for side in image.size]
     matrix = Placement((image.width / 2, image.height / 2), scale, 0, degrees, mirrored).matrix()

@@ -20,7 +20,7 @@ from faceparts_training.errors import BadLabels, TooLittleData, naming
 from faceparts_training.evaluation import evaluate
 from faceparts_training.fitting import Fitting
 from faceparts_training.refit import cells, windows
-from faceparts_training.refit.blend import BlendedDraft, share_for
+from faceparts_training.refit.blend import BlendedDraft, faded, share_for
 from faceparts_training.refit.comparison import Comparison
 from faceparts_training.refit.split import Split
 from faceparts_training.refit.survey import BoxStyle, Survey
@@ -77,8 +77,7 @@ class Recipe:
                 "held_out": comparison.rows,
                 "worse_than_base": comparison.worse,
             }
-            entries = Model(trial).manifest.model_dump(exclude={"checksums", "recipe"})
-            Draft(trial).publish(destination, recipe=recipe, **entries)
+            Draft(trial).extend(Model(trial), destination, recipe=recipe)
         return comparison
 
     @property
@@ -129,6 +128,9 @@ class Recipe:
             raise TooLittleData("The scan finds too few of the labelled faces. Label more photos.")
         shares = windows.prepare(fitting, draft, self.base, share)
         fitting.run(trial, {})
+        if weighing := self.base.manifest.neighbours:
+            draft.put("neighbours", faded(draft.base.proto("neighbours"), 1 - shares["merge"]))
+            draft.extend(Model(trial), trial, neighbours=weighing)
         return {name: round(x, 2) for name, x in {"scan": share, **shares}.items()}
 
     def _settings(self, style: BoxStyle, copies: int) -> Settings:
@@ -143,6 +145,7 @@ class Recipe:
             scan_overlap=base.thresholds.scan_overlap,
             merge_overlap=base.thresholds.merge_overlap,
             doubt=base.thresholds.doubt,
+            least_doubted=base.thresholds.least_doubted,
             nested_odds=base.thresholds.nested_odds,
             # The scan's boxes follow a user's labels only in size.
             accepted_output=None,

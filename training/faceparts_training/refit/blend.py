@@ -43,6 +43,14 @@ class BlendedDraft(Draft):
         super().put(name, graph, **notes)
 
 
+def faded(neighbours: onnx.ModelProto, share: float) -> onnx.ModelProto:
+    """They keep this share of their say in a score, and none in a box, which follows the user."""
+    g = Builder()
+    faces = g.input("faces", [None, 5])
+    (revised,) = g.graph(neighbours, faces, g.input("sure", [None, 5]))
+    return g.model(revised=g.Add(faces, g.Mul(g.Sub(revised, faces), [0.0, 0, 0, 0, share])))
+
+
 def weighted_sum(
     first: onnx.ModelProto, second: onnx.ModelProto, weights: list[tuple[Any, Any]]
 ) -> onnx.ModelProto:
