@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from faceparts import Detector
+from faceparts.model import Model
 from faceparts.store import SHIPPED
 from faceparts_training import coco, default
 from faceparts_training.draft import Draft
@@ -27,8 +28,9 @@ TRIALS = {
     "scan alone": (False, NOTHING),
     "+ cascade": (True, NOTHING),
     "+ components, by their mean output": (True, MEAN_OUTPUT),
-    "+ geometry: the whole model": (True, None),
-    "the whole model without the cascade": (False, None),
+    "+ geometry: all six stages": (True, None),
+    "+ neighbours": (True, None),
+    "six stages without the cascade": (False, None),
 }
 
 
@@ -59,6 +61,8 @@ def main():
         for trial, parts in TRIALS.items():
             prepare(draft, *parts)
             fitting.run(store / "trial", {})
+            if trial == "+ neighbours":
+                draft.extend(Model(store / "trial"), store / "trial", neighbours=default.NEIGHBOURS)
             print(trial, end=":")
             for name, labelled in sets.items():
                 figures = evaluate(Detector(store), labelled, model="trial", min_face=10).figures

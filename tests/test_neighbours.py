@@ -1,13 +1,18 @@
 """How the other faces of a photo bear on a face's score and box."""
 
 import numpy as np
+import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from faceparts import boxes, neighbours
 from faceparts.faces import Faces
-from support import DATA, needs_data
+from faceparts.runtime import Graph
+from faceparts.stages import Stages
+from faceparts_training.refit.blend import faded
+from support import ASTRONAUT, DATA, HOPPER, needs_data
 
 SURE, DOUBTFUL = 5, 0
 
@@ -39,9 +44,36 @@ def test_a_doubtful_face_gains_in_a_row_of_its_size_and_loses_among_others(detec
     assert fitting > misfit + 1
 
 
-def test_a_sure_face_needs_no_company(detector):
-    for others in ([], row(8), row(200)):
-        assert weigh(detector, [face(500, 200, 30, SURE), *others]).scores[0] > 0.8
+@pytest.mark.parametrize("height", [9, 12, 16, 30, 300])
+def test_a_clear_face_is_found_in_any_company(detector, height):
+    large = [[face(100, 200, size, 9)] for size in (100, 300, 3000)]
+    for others in ([], row(8), row(200), row(height, y=3000), *large):
+        likely, sure = (
+            weigh(detector, [face(500, 200, height, odds), *others]).scores[0] for odds in (2, SURE)
+        )
+        assert likely > 0.6 and sure > 0.95
+
+
+@pytest.mark.parametrize("size", [12, 13, 16])
+def test_a_portrait_does_not_hide_a_clear_bystander(detector, size):
+    head = Image.open(ASTRONAUT).crop((125, 18, 325, 218))
+    head = head.resize((2 * size, 2 * size), Image.Resampling.LANCZOS)
+    model, found = detector.store["default"], []
+    for x in range(10, 25):
+        photo = Image.open(HOPPER)
+        photo.paste(head, (x, 500))
+        alone = Stages(model, model.manifest.scan.pyramid(photo)).candidates(10, 0)
+        if (alone.scores[alone.boxes[:, 1] > 490] > 0.85).any():
+            found.append(len(detector.detect(photo, min_face=10).faces))
+    assert len(found) >= 8 and set(found) == {2}
+
+
+def test_a_refit_keeps_a_share_of_the_change_in_odds_and_none_in_boxes(detector):
+    model, rows = detector.store["default"], np.array([face(500, 200, 20, 0), *row(24)], "f")
+    graph = Graph(faded(onnx.load(model.folder / "neighbours.onnx"), 0.25).SerializeToString())
+    (whole,), (part,) = model.neighbours(rows, rows), graph(rows, rows)
+    assert (part[:, :4] == rows[:, :4]).all()
+    assert part[0, 4] == pytest.approx(whole[0, 4] / 4) and part[0, 4] > 0
 
 
 def test_a_box_is_drawn_toward_the_size_of_its_neighbours(detector):
@@ -79,7 +111,7 @@ def test_a_lone_box_of_any_size_stays_on_its_face(detector, height, odds):
     assert boxes.overlaps(weigh(detector, [lone]).boxes, np.array([lone[:4]])).item() > 0.6
 
 
-def test_a_crowd_is_weighed_in_bands_as_it_would_be_whole(detector):
+def test_a_scattered_crowd_is_weighed_in_bands_as_it_would_be_whole(detector):
     random = np.random.default_rng(0)
     drawn = random.uniform((0, 0, 12, -2), (900, 3000, 20, 6), (5 * neighbours.BAND + 3, 4))
     rows = np.array([face(*x) for x in drawn], np.float32)

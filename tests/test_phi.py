@@ -85,6 +85,7 @@ def test_the_neighbours_graph_answers_as_its_network_does():
     torch.manual_seed(0)
     network, random = NeighbourNetwork(), np.random.default_rng(0)
     torch.nn.init.normal_(network.head.weight)
+    torch.nn.init.ones_(network.head.bias)  # gains, which have no bound
     corners = boxes.around(random.uniform(0, 500, (12, 2)), random.uniform(10, 40, (12, 2)))
     rows = np.column_stack([corners, random.normal(0, 3, 12)]).astype("f")
     known = Graph(features.graph().SerializeToString())(rows, rows)

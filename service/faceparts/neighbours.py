@@ -14,7 +14,7 @@ from faceparts.faces import Faces
 from faceparts.runtime import Graph
 
 BAND = 128  # faces a call, so that time grows no faster than a crowd
-REACH = 128  # sure faces that a band sees above itself, and below
+REACH = 128  # sure faces that a band sees above itself, and below: nearly always the nearest
 
 
 def weighed(faces: Faces, chosen: Integers, scale: float, graph: Graph) -> Faces:

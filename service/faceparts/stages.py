@@ -107,7 +107,7 @@ class Stages:
         faces = self.merged(faces)
         scores = faces.scores
         rows = np.flatnonzero(scores >= limits.least_score)
-        if not len(rows) or scores[rows[-1]] >= limits.plain_score:
+        if scores[rows].min(initial=1) >= limits.plain_score:
             return faces
         return neighbours.weighed(faces, rows, self.scale, self.model.neighbours)
 

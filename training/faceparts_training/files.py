@@ -6,13 +6,16 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from faceparts import manifest
 from faceparts_training.errors import Occupied
 
-MODEL_GRAPHS = {f"{name}.onnx" for name in manifest.graph_names(manifest.OPTIONAL_GRAPHS)}
+MODEL_GRAPHS = {
+    f"{name}.onnx" for name in chain(manifest.GRAPHS, *manifest.OPTIONAL_GRAPHS.values())
+}
 LITTER = {".DS_Store", "Thumbs.db"}  # what looking at a folder leaves in it
 STAMP = "faceparts-run.json"
 

@@ -9,6 +9,9 @@ from faceparts_training.neighbours import features
 
 PAIR_WIDTH, WIDTH = 32, 64
 STEPS = [0.2, 0.2, 0.2, 0.2, 1.0]  # of the outputs: an encoded box moves less than log-odds do
+# The photos seldom label a small face behind a large one, but a clear one there must be found. So
+# a face loses no more log-odds than the first, unless it stays above the second.
+MOST_LOSS, STILL_SURE = 1.5, 3.0
 
 
 class NeighbourNetwork(nn.Module):
@@ -37,8 +40,8 @@ class NeighbourNetwork(nn.Module):
         shift, growth, gain = (g.Gather(changes, c, axis=1) for c in ([0, 1], [2, 3], [4]))
         centre = g.Add(face.centre, g.Mul(shift, g.Exp(face.log_extents)))
         half = g.Mul(g.Exp(g.Add(face.log_extents, growth)), 0.5)
-        revised = g.Sub(centre, half), g.Add(centre, half), g.Add(face.odds, gain)
-        return g.model(revised=g.Concat(*revised, axis=1))
+        odds = g.Max(g.Add(face.odds, gain), g.Min(g.Sub(face.odds, MOST_LOSS), STILL_SURE))
+        return g.model(revised=g.Concat(g.Sub(centre, half), g.Add(centre, half), odds, axis=1))
 
 
 def _stack(inputs: int, middle: int, outputs: int) -> nn.Sequential:
