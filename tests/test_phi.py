@@ -107,7 +107,7 @@ def test_neighbours_that_are_learned_improve_on_faces_judged_alone(tmp_path):
     alone, photos = Model(ROOT / "tests/models/format-5"), coco.read(DATA / "train/wider")
     draft = Draft(shutil.copytree(alone.folder, tmp_path / "draft"))
     varied = variants(photos[::5], 2, 0, "neighbours", default.ENLARGED)
-    draft.put("neighbours", neighbours.fit(alone, varied, default.NEIGHBOURS, default.SETTINGS))
+    draft.put("neighbours", neighbours.fit(alone, varied, default.NEIGHBOURS, seed=0))
     draft.extend(alone, tmp_path / "store/format-5", format=6, neighbours=default.NEIGHBOURS)
     labelled = coco.read(DATA / "dev/wider")[::2]
     before, after = (

@@ -95,18 +95,16 @@ class Recipe:
         fitting.run(work / "alone", {"name": "default", "data": data, **asdict(self)})
         alone = Model(work / "alone")
         if draft.lacks("neighbours"):
-            self._learn_neighbours(alone, photos, settings, draft)
+            self._learn_neighbours(alone, photos, draft)
         draft.extend(alone, destination, neighbours=NEIGHBOURS)
 
-    def _learn_neighbours(
-        self, model: Model, photos: list[Photo], settings: Settings, draft: Draft
-    ) -> None:
+    def _learn_neighbours(self, model: Model, photos: list[Photo], draft: Draft) -> None:
         """From Φ's own photos too: the others are too few, and it never saw how faces stand."""
         from faceparts_training import neighbours
 
         scenes = [photo for photo in photos if not np.isfinite(photo.poses).any()]
         varied = variants(scenes, 3, self.seed, "neighbours", ENLARGED)
-        draft.put("neighbours", neighbours.fit(model, varied, NEIGHBOURS, settings))
+        draft.put("neighbours", neighbours.fit(model, varied, NEIGHBOURS, self.seed))
 
     def _learn_phi(self, photos: list[Photo], work: Path, draft: Draft) -> None:
         # Imported here, since the other recipes do without PyTorch.

@@ -25,7 +25,7 @@ def fit_merge(
     refined = boxes.toward(refined, held.windows, settings.scan_box_share)
     known = np.isfinite(held.faces[:, 0]) | held.is_background
     found = held.overlaps(refined) >= FOUND
-    weights = held.weights * np.where(found, rarity(held.windows, settings), 1)
+    weights = held.weights * np.where(found, rarity(held.windows, settings.size_weights), 1)
     merge: Merge = clone(settings.merge).fit(evidence[known], found[known], weights[known])
 
     odds, overlap = merge.predict(evidence)[:, 0], settings.merge_overlap
@@ -35,6 +35,6 @@ def fit_merge(
     return merge.fit(evidence[kept], found[kept], weights[kept])
 
 
-def rarity(faces: Floats, settings: Settings) -> Floats:
+def rarity(faces: Floats, bounds: tuple[float, float]) -> Floats:
     """How much a true face of each size counts."""
-    return np.asarray((boxes.sizes(faces) / SMALL_FACE).clip(*settings.size_weights))
+    return np.asarray((boxes.sizes(faces) / SMALL_FACE).clip(*bounds))

@@ -21,11 +21,11 @@ from faceparts_training.neighbours import features
 from faceparts_training.neighbours.network import NeighbourNetwork
 from faceparts_training.phi.losses import entropy, overlap_of
 from faceparts_training.photos import NEAR_FACE
-from faceparts_training.settings import Settings
 from faceparts_training.variants import Variant
 
 EPOCHS, BATCH, RATE = 7, 256, 0.005  # any longer, and it learns the photos by heart
 BOX_SAY = 4  # in the loss, beside the score's
+SIZE_WEIGHTS = 0.5, 1.5  # with the merge's, more animals and flowers pass for large faces
 
 
 @dataclass(frozen=True)
@@ -41,19 +41,15 @@ class Answers(Columns):
     labels: Floats  # that face's box, encoded in the found box's width and height
 
 
-def fit(
-    model: Model, varied: Iterable[Variant], limits: Neighbours, settings: Settings
-) -> onnx.ModelProto:
-    torch.manual_seed(settings.seed)
-    network, parts = NeighbourNetwork(), list(_answers(model, varied, limits, settings))
+def fit(model: Model, varied: Iterable[Variant], limits: Neighbours, seed: int) -> onnx.ModelProto:
+    torch.manual_seed(seed)
+    network, parts = NeighbourNetwork(), list(_answers(model, varied, limits))
     if parts:
         _learn(network, Answers.joined(parts))
     return network.graph()
 
 
-def _answers(
-    model: Model, varied: Iterable[Variant], limits: Neighbours, settings: Settings
-) -> Iterator[Answers]:
+def _answers(model: Model, varied: Iterable[Variant], limits: Neighbours) -> Iterator[Answers]:
     describe = Graph(features.graph().SerializeToString())
     for variant in varied:
         stages, photo = Stages(model, model.manifest.scan.pyramid(variant.image)), variant.photo
@@ -69,7 +65,7 @@ def _answers(
         extents = boxes.extents(faces.boxes)
         shifts = (boxes.centres(labelled) - boxes.centres(faces.boxes)) / extents
         labels = np.concatenate([shifts, np.log(boxes.extents(labelled) / extents)], axis=1)
-        rows, rarities = as_rows(faces, 1), rarity(faces.boxes, settings)
+        rows, rarities = as_rows(faces, 1), rarity(faces.boxes, SIZE_WEIGHTS)
         own, pairs, present = describe(rows, sure_of(rows))
         answers = Answers(own, pairs, present, faces.odds, rarities, near, labels)
         yield answers[near | photo.is_background(faces.boxes)]
