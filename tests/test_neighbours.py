@@ -11,7 +11,7 @@ from faceparts import boxes, neighbours
 from faceparts.faces import Faces
 from faceparts.runtime import Graph
 from faceparts.stages import Stages
-from faceparts_training.refit.blend import faded
+from faceparts_training.refit.blend import scores_only
 from support import ASTRONAUT, DATA, HOPPER, needs_data
 
 SURE, DOUBTFUL = 5, 0
@@ -68,12 +68,12 @@ def test_a_portrait_does_not_hide_a_clear_bystander(detector, size):
     assert len(found) >= 8 and set(found) == {2}
 
 
-def test_a_refit_keeps_a_share_of_the_change_in_odds_and_none_in_boxes(detector):
+def test_a_refit_keeps_the_change_in_odds_but_not_in_boxes(detector):
     model, rows = detector.store["default"], np.array([face(500, 200, 20, 0), *row(24)], "f")
-    graph = Graph(faded(onnx.load(model.folder / "neighbours.onnx"), 0.25).SerializeToString())
+    graph = Graph(scores_only(onnx.load(model.folder / "neighbours.onnx")).SerializeToString())
     (whole,), (part,) = model.neighbours(rows, rows), graph(rows, rows)
     assert (part[:, :4] == rows[:, :4]).all()
-    assert part[0, 4] == pytest.approx(whole[0, 4] / 4) and part[0, 4] > 0
+    assert part[0, 4] == whole[0, 4] > 0
 
 
 def test_a_box_is_drawn_toward_the_size_of_its_neighbours(detector):

@@ -20,7 +20,7 @@ from faceparts_training.errors import BadLabels, TooLittleData, naming
 from faceparts_training.evaluation import evaluate
 from faceparts_training.fitting import Fitting
 from faceparts_training.refit import cells, windows
-from faceparts_training.refit.blend import BlendedDraft, faded, share_for
+from faceparts_training.refit.blend import BlendedDraft, scores_only, share_for
 from faceparts_training.refit.comparison import Comparison
 from faceparts_training.refit.split import Split
 from faceparts_training.refit.survey import BoxStyle, Survey
@@ -129,7 +129,7 @@ class Recipe:
         shares = windows.prepare(fitting, draft, self.base, share)
         fitting.run(trial, {})
         if weighing := self.base.manifest.neighbours:
-            draft.put("neighbours", faded(draft.base.proto("neighbours"), 1 - shares["merge"]))
+            draft.put("neighbours", scores_only(draft.base.proto("neighbours")))
             draft.extend(Model(trial), trial, neighbours=weighing)
         return {name: round(x, 2) for name, x in {"scan": share, **shares}.items()}
 

@@ -43,12 +43,12 @@ class BlendedDraft(Draft):
         super().put(name, graph, **notes)
 
 
-def faded(neighbours: onnx.ModelProto, share: float) -> onnx.ModelProto:
-    """They keep this share of their say in a score, and none in a box, which follows the user."""
+def scores_only(neighbours: onnx.ModelProto) -> onnx.ModelProto:
+    """They keep their say in a score, but have none in a box, which follows the user's style."""
     g = Builder()
     faces = g.input("faces", [None, 5])
     (revised,) = g.graph(neighbours, faces, g.input("sure", [None, 5]))
-    return g.model(revised=g.Add(faces, g.Mul(g.Sub(revised, faces), [0.0, 0, 0, 0, share])))
+    return g.model(revised=g.Where(np.arange(5) < 4, faces, revised))
 
 
 def weighted_sum(
