@@ -1,4 +1,4 @@
-"""Names for the arrays that pass between stages."""
+"""Names for the arrays that pass between stages, and how their rows are batched."""
 
 from typing import Any
 
@@ -9,3 +9,9 @@ Floats = NDArray[np.floating[Any]]
 Integers = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 Pixels = NDArray[np.uint8]
+
+BATCH = 128  # windows a call: a crowd's memory stays bounded, and within the cache
+
+
+def batches(count: int, size: int = BATCH) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, count, size)]

@@ -7,10 +7,10 @@ import numpy as np
 
 from faceparts import boxes
 from faceparts.anatomy import MIRRORED, MIRRORED_POSE, views_of
-from faceparts.arrays import Floats
+from faceparts.arrays import BATCH, Floats, batches
 from faceparts.faces import Faces, FacesWithComponents
 from faceparts.pyramid import mirrored
-from faceparts.stages import BATCH, FULL_DETAIL, Stages, batches
+from faceparts.stages import FULL_DETAIL, Stages
 
 Detail = Literal["detect", "pose", "components"]
 

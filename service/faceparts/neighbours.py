@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from faceparts.arrays import Floats, Integers
+from faceparts.arrays import Floats, Integers, batches
 from faceparts.faces import Faces
 from faceparts.runtime import Graph
 
@@ -37,7 +37,7 @@ def sure_of(rows: Floats) -> Floats:
 def _bands(rows: Floats, chosen: Integers, sure: Floats) -> Iterator[tuple[Integers, Floats]]:
     if len(chosen) > BAND:
         chosen, sure = chosen[rows[chosen, 1].argsort()], sure[sure[:, 1].argsort()]
-        for band in np.split(chosen, range(BAND, len(chosen), BAND)):
+        for band in (chosen[batch] for batch in batches(len(chosen), BAND)):
             first, last = sure[:, 1].searchsorted(rows[band[[0, -1]], 1])
             yield band, sure[max(first - REACH, 0) : last + REACH]
     else:

@@ -7,7 +7,7 @@ import numpy as np
 
 from faceparts import boxes, neighbours
 from faceparts.anatomy import views_of
-from faceparts.arrays import Floats, Integers
+from faceparts.arrays import Floats, Integers, batches
 from faceparts.faces import Faces, score_of
 from faceparts.layout import TinyLayout
 from faceparts.manifest import Acceptance
@@ -15,7 +15,6 @@ from faceparts.model import Model
 from faceparts.pyramid import Pyramid, mirrored
 from faceparts.query import Method
 
-BATCH = 128  # windows a call: a crowd's memory stays bounded, and within the cache
 SIZE_TOLERANCE = 0.7  # a box may be this much under `min_face`, since no box is exact
 SECOND_SAY = 0.35  # in the score: the first look had the scan's word too
 NESTED = 0.6  # the share of a box that lies in another
@@ -213,10 +212,6 @@ class Stages:
 def _wanted(faces: Faces, min_face: float, threshold: float) -> Faces:
     large_enough = boxes.areas(faces.boxes) >= (SIZE_TOLERANCE * min_face) ** 2
     return faces.where(large_enough & (faces.scores >= threshold))
-
-
-def batches(count: int, size: int = BATCH) -> list[slice]:
-    return [slice(start, start + size) for start in range(0, count, size)]
 
 
 def _part(array: Floats | None, rows: slice) -> Any:

@@ -45,12 +45,16 @@ def read(folders: list[Path]) -> list[Photo]:
 def portraits(photos: list[Photo]) -> list[Photo]:
     """Those of Φ's own photos that have a pose or components."""
     own = share(photos, Share.FEATURES)
-    return [photo for photo in own if photo.sights.any() or np.isfinite(photo.poses).any()]
+    return [photo for photo in own if photo.sights.any() or _is_posed(photo)]
+
+
+def _is_posed(photo: Photo) -> bool:
+    return bool(np.isfinite(photo.poses).any())
 
 
 def _weighed(photo: Photo) -> Photo:
     """The many portraits are all faces: in full, they would make every large window seem one."""
-    return replace(photo, weight=0.2) if np.isfinite(photo.poses).any() else photo
+    return replace(photo, weight=0.2) if _is_posed(photo) else photo
 
 
 SETTINGS = Settings(
@@ -102,7 +106,7 @@ class Recipe:
         """From Φ's own photos too: the others are too few, and it never saw how faces stand."""
         from faceparts_training import neighbours
 
-        scenes = [photo for photo in photos if not np.isfinite(photo.poses).any()]
+        scenes = [photo for photo in photos if not _is_posed(photo)]
         varied = variants(scenes, 3, self.seed, "neighbours", ENLARGED)
         draft.put("neighbours", neighbours.fit(model, varied, NEIGHBOURS, self.seed))
 

@@ -100,7 +100,7 @@ def _collect(
         windows, scores = propose(pyramid, photo)
         if len(windows):
             centres, sides = boxes.centres(windows), layout.sides(windows)
-            is_face, faces, poses, points, sights = _labels(photo, windows)
+            is_face, faces, poses, points, sights = labels_at(photo, windows)
             columns: tuple[Any, ...] = (
                 *(np.full(len(windows), number), windows, sides, scores),
                 *phi(layout.cut(pyramid, centres, sides)),
@@ -111,7 +111,8 @@ def _collect(
     return Examples.joined(parts)
 
 
-def _labels(photo: Photo, windows: Floats) -> tuple[Flags, Floats, Floats, Floats, Integers]:
+def labels_at(photo: Photo, windows: Floats) -> tuple[Flags, Floats, Floats, Floats, Integers]:
+    """Whether each is a face, and its box, pose, points and sights, as `Examples` holds them."""
     overlaps = boxes.overlaps(windows, photo.boxes)
 
     def matched(labels: Any, missing: float, least: float = ON_FACE) -> Any:

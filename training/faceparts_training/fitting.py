@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 from faceparts import boxes
 from faceparts.anatomy import views_of
-from faceparts.arrays import Floats, Integers
+from faceparts.arrays import Floats, Integers, batches
 from faceparts.clusters import Suppression
 from faceparts.layout import TinyLayout
 from faceparts.manifest import Acceptance, Thresholds
@@ -274,4 +274,4 @@ class Fitting:
 
 
 def _in_batches(graph: Graph, x: Floats) -> Floats:
-    return np.concatenate([graph(x[start : start + 256])[0] for start in range(0, len(x), 256)])
+    return np.concatenate([graph(x[rows])[0] for rows in batches(len(x), 256)])

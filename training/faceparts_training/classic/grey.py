@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from faceparts.arrays import Floats, Pixels
+from faceparts.arrays import Floats, Pixels, batches
 from faceparts.layout import WindowLayout
 from faceparts.runtime import Graph
 from faceparts_training.graphs import Builder
@@ -85,7 +85,7 @@ def write_floats(g: Builder, name: str) -> str:
 def run(model: onnx.ModelProto, x: NDArray[Any]) -> Floats:
     """A graph's first output, a batch of rows at a time."""
     graph = Graph(model.SerializeToString())
-    return np.concatenate([graph(x[start : start + 256])[0] for start in range(0, len(x), 256)])
+    return np.concatenate([graph(x[rows])[0] for rows in batches(len(x), 256)])
 
 
 def _write_patches(g: Builder, grey: str, matrix: Floats, neighbourhood: int) -> str:

@@ -8,11 +8,11 @@ from tqdm import tqdm
 
 from faceparts import boxes
 from faceparts.anatomy import views_of
-from faceparts.arrays import Floats
+from faceparts.arrays import Floats, batches
 from faceparts.detector import Detector
 from faceparts.model import Model
 from faceparts.query import METHODS
-from faceparts.stages import BATCH, cascade_input
+from faceparts.stages import cascade_input
 from faceparts_training.classic import grey
 from faceparts_training.classic.edges import with_edges
 from faceparts_training.classic.material import Material
@@ -69,8 +69,8 @@ def compare_stages(model: Model, photos: Sequence[Photo]) -> dict[str, dict[str,
         is_background.append(photo.is_background(windows))
         for method in METHODS:
             began = time.thread_time()
-            for start in range(0, len(rows), BATCH):
-                verdicts[method].append(model.cascade[method](rows[start : start + BATCH])[0])
+            for batch in batches(len(rows)):
+                verdicts[method].append(model.cascade[method](rows[batch])[0])
             seconds[method] += time.thread_time() - began
     faces, others, figures = np.concatenate(is_face), np.concatenate(is_background), {}
     for method in METHODS:

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.svm import SVC
 
-from faceparts.arrays import Flags, Floats, Pixels
+from faceparts.arrays import Flags, Floats, Pixels, batches
 from faceparts_training.classic import components, grey
 from faceparts_training.classic.grey import SIDE
 from faceparts_training.stages.linear import bootstrap
@@ -52,8 +52,8 @@ class WholeFace(BaseEstimator):
         return self
 
     def predict(self, windows: Pixels) -> Floats:
-        batches = (windows[start : start + BATCH] for start in range(0, len(windows), BATCH))
-        return np.concatenate([self.svm_.predict(self._patches(batch)) for batch in batches])
+        parts = (windows[rows] for rows in batches(len(windows), BATCH))
+        return np.concatenate([self.svm_.predict(self._patches(part)) for part in parts])
 
     def _patches(self, windows: Pixels) -> Floats:
         neighbourhood = components.NEIGHBOURHOOD if self.side == SIDE else grey.NEIGHBOURHOOD

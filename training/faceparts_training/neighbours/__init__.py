@@ -16,11 +16,11 @@ from faceparts.neighbours import as_rows, sure_of
 from faceparts.runtime import Graph
 from faceparts.stages import Stages
 from faceparts_training.columns import Columns
+from faceparts_training.examples import labels_at
 from faceparts_training.merging import FOUND, rarity
 from faceparts_training.neighbours import features
 from faceparts_training.neighbours.network import NeighbourNetwork
 from faceparts_training.phi.losses import entropy, overlap_of
-from faceparts_training.photos import NEAR_FACE
 from faceparts_training.variants import Variant
 
 EPOCHS, BATCH, RATE = 7, 256, 0.005  # any longer, and it learns the photos by heart
@@ -57,11 +57,10 @@ def _answers(model: Model, varied: Iterable[Variant], limits: Neighbours) -> Ite
         faces = faces.where(faces.scores >= limits.least_score)
         if not len(faces):
             continue
+        _, labelled, *_ = labels_at(photo, faces.boxes)
+        near = np.isfinite(labelled[:, 0])
         # A box that is near no face is matched with itself.
-        overlaps = boxes.overlaps(faces.boxes, photo.boxes)
-        near, labelled = overlaps.max(axis=1, initial=0) >= NEAR_FACE, faces.boxes.copy()
-        if near.any():
-            labelled[near] = photo.boxes[overlaps[near].argmax(axis=1)]
+        labelled = np.where(near[:, None], labelled, faces.boxes).astype(np.float32)
         extents = boxes.extents(faces.boxes)
         shifts = (boxes.centres(labelled) - boxes.centres(faces.boxes)) / extents
         labels = np.concatenate([shifts, np.log(boxes.extents(labelled) / extents)], axis=1)
