@@ -1,7 +1,6 @@
 """How the other faces of a photo bear on a face's score and box."""
 
 import numpy as np
-import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,9 +8,7 @@ from PIL import Image
 
 from faceparts import boxes, neighbours
 from faceparts.faces import Faces
-from faceparts.runtime import Graph
 from faceparts.stages import Stages
-from faceparts_training.refit.blend import scores_only
 from support import ASTRONAUT, DATA, HOPPER, needs_data
 
 SURE, DOUBTFUL = 5, 0
@@ -66,14 +63,6 @@ def test_a_portrait_does_not_hide_a_clear_bystander(detector, size):
         if (alone.scores[alone.boxes[:, 1] > 490] > 0.85).any():
             found.append(len(detector.detect(photo, min_face=10).faces))
     assert len(found) >= 8 and set(found) == {2}
-
-
-def test_a_refit_keeps_the_change_in_odds_but_not_in_boxes(detector):
-    model, rows = detector.store["default"], np.array([face(500, 200, 20, 0), *row(24)], "f")
-    graph = Graph(scores_only(onnx.load(model.folder / "neighbours.onnx")).SerializeToString())
-    (whole,), (part,) = model.neighbours(rows, rows), graph(rows, rows)
-    assert (part[:, :4] == rows[:, :4]).all()
-    assert part[0, 4] == whole[0, 4] > 0
 
 
 def test_a_box_is_drawn_toward_the_size_of_its_neighbours(detector):

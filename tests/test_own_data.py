@@ -12,13 +12,18 @@ import pytest
 from PIL import ExifTags, Image
 
 import faceparts
+from faceparts import boxes
 from faceparts.cli import main
+from faceparts.runtime import Graph
 from faceparts.store import SHIPPED
 from faceparts_training import coco, files, refit, runs
 from faceparts_training.errors import BadLabels, Occupied
 from faceparts_training.evaluation import evaluate
+from faceparts_training.refit import cells
 from faceparts_training.refit.comparison import Comparison
 from faceparts_training.refit.split import Split
+from faceparts_training.refit.survey import BoxStyle
+from faceparts_training.variants import variants
 from support import ASTRONAUT, DATA, HOPPER, ROOT, needs_data, overlap
 
 WITHOUT_TORCH = "import sys, faceparts.cli as cli; cli.main(); assert 'torch' not in sys.modules"
@@ -55,6 +60,7 @@ def trained(tmp_path_factory, folders):
     command = [sys.executable, "-c", WITHOUT_TORCH, "train", *folders, "--name", "heads"]
     result = subprocess.run([*command, "--model-store", store], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+    assert "site-packages" not in result.stderr  # as in a library's warning
     return store, result.stdout
 
 
@@ -108,6 +114,67 @@ def test_ordinary_photos_refit_every_stage_that_judges_and_forget_nothing(tmp_pa
     others, both = coco.load([DATA / "dev/fddb"]).photos[:60], faceparts.Detector(tmp_path)
     before, after = (evaluate(both, others, model=m).figures for m in ("default", "people"))
     assert after["detection"]["all"]["ap"] > before["detection"]["all"]["ap"] - 0.03
+
+
+def as_heads(faces):
+    return faces + np.tile(boxes.extents(faces), 2) * np.float32([-0.25, -0.4, 0.25, 0.1])
+
+
+@pytest.fixture(scope="module")
+def crowd_refit(tmp_path_factory, detector):
+    """On groups and crowds, labelled with the hair."""
+    photos = coco.load([DATA / "train/wider"], open_photos=False).photos[:250]
+    heads = [replace(photo, boxes=as_heads(photo.boxes)) for photo in photos]
+    store = tmp_path_factory.mktemp("crowds")
+    refit.Recipe(detector.store["default"], min_face=10).train(heads, store / "heads")
+    return faceparts.Detector(store)
+
+
+@pytest.fixture(scope="module")
+def crowds():
+    return coco.load([DATA / "dev/wider"], open_photos=False).photos[::3]
+
+
+@needs_data
+def test_a_refit_finds_tiny_faces_as_well_as_its_base(crowd_refit, crowds):
+    assert crowd_refit.store["heads"].manifest.tiny
+    heads = [
+        replace(photo, boxes=as_heads(photo.boxes), ignored=as_heads(photo.ignored))
+        for photo in crowds
+    ]
+    before, after = (
+        evaluate(crowd_refit, photos, model=model, min_face=10).figures["detection"]["hard"]["ap"]
+        for photos, model in ((crowds, "default"), (heads, "heads"))
+    )
+    assert after > before - 0.02
+
+
+@needs_data
+def test_a_scan_that_is_mostly_new_proposes_about_as_many_windows(detector, crowds):
+    base, photos = detector.store["default"], coco.read(DATA / "train/wider")[:200]
+    graph = cells.refit(base, variants(photos, 1, 0, ""), BoxStyle(np.zeros(2), 1), share=0.85)
+    refitted = Graph(graph.SerializeToString())
+    pyramids = [base.manifest.scan.pyramid(photo.open()) for photo in crowds]
+    limits = base.manifest.thresholds.scan, base.manifest.thresholds.scan_overlap
+    before, after = (
+        sum(len(scan(pyramid, 10, *limits)[0]) for pyramid in pyramids)
+        for scan in (base.scan, replace(base.scan, score_cells=lambda level: refitted(level)[0]))
+    )
+    assert after == pytest.approx(before, rel=0.25)
+
+
+@needs_data
+def test_a_refit_weighs_heads_as_its_base_weighs_faces(crowd_refit):
+    faces = np.float32([[60 * n, 100, 60 * n + 20, 125] for n in range(7)])
+    faces[3, 2:] += 8  # too large for its row, and doubtful
+    odds = np.float32([5, 5, 5, 0, 5, 5, 5])[:, None]
+    base, ours = (
+        crowd_refit.store[name].neighbours(*[np.hstack([given, odds])] * 2)[0][3]
+        for name, given in (("default", faces), ("heads", as_heads(faces)))
+    )
+    assert boxes.sizes(base[:4]) < boxes.sizes(faces[3]) - 1
+    assert ours[:4] == pytest.approx(as_heads(base[:4]), abs=0.5)
+    assert ours[4] == pytest.approx(base[4], abs=0.2)
 
 
 @needs_data

@@ -35,11 +35,19 @@ def visibility(estimator: Any) -> onnx.ModelProto:
     )
 
 
-def tiny(phi: onnx.ModelProto, size: int, svm: Any, refinement: Any) -> onnx.ModelProto:
+def linear(estimator: Any, source: str, output: str) -> onnx.ModelProto:
+    """A linear classifier's raw output."""
     g = Builder()
-    (vectors,) = g.graph(phi, g.input("windows", [None, size, size, 4], np.uint8))
-    outputs = g.Gather(write_linear(g, vectors, svm), 0, axis=1)
-    return g.model(outputs=outputs, offsets=g.estimator(refinement, vectors))
+    x = g.input(source, [None, estimator.n_features_in_])
+    return g.model(**{output: g.Gather(write_linear(g, x, estimator), 0, axis=1)})
+
+
+def tiny(
+    phi: onnx.ModelProto, svm: onnx.ModelProto, refinement: onnx.ModelProto
+) -> onnx.ModelProto:
+    g = Builder()
+    (vectors,) = g.graph(phi, *g.inputs_of(phi))
+    return g.model(outputs=g.graph(svm, vectors)[0], offsets=g.graph(refinement, vectors)[0])
 
 
 def _started(estimator: Any, source: str) -> tuple[Builder, str]:

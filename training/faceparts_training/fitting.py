@@ -42,6 +42,7 @@ LOWEST_SCAN_OUTPUT = -1.2  # far below the margin, every cell would pass
 SAME_FACE = 0.33  # the overlap with an accepted face above which a window is not examined
 FEWEST_SURE = 50  # windows to draw a line through, however few the scan accepts
 TINY_C, FEWEST_TINY = 0.01, 20  # the penalty of their SVM, and the windows it needs of each class
+TINY_PARTS = "tiny_vector", "tiny_svm", "tiny_refinement"  # of the one graph that is served
 TINY_SAY = 0.1  # in refining boxes: the scan's are too large on tiny faces, which have their own
 MOST_EXAMPLES = 6000  # for a fit whose time grows faster than its examples
 LOST_TO_CASCADE = 0.003  # the share of faces that the SVM's verdict may settle as no face
@@ -76,8 +77,8 @@ class Fitting:
             "refinement": self._fit_refinement,
             **{f"merge_{m}": lambda m=m: self._fit_merge(m) for m in METHODS},
         }
-        if tiny := self.settings.tiny:
-            steps["merge_tiny"] = lambda: self._fit_tiny(tiny)
+        if self.settings.tiny:
+            steps["tiny"] = self._fit_tiny
         for number, (name, step) in enumerate(steps.items(), 1):
             if self.draft.lacks(name):
                 log.info("Fitting %s (%d of %d)", name, number, len(steps))
@@ -96,8 +97,15 @@ class Fitting:
         entries = {
             k: getattr(self.settings, k) for k in ("description", "scan", "window", "components")
         }
-        entries["tiny"] = None if self.draft.lacks("merge_tiny") else tiny
+        entries["tiny"] = None if self.draft.lacks("tiny") else self.settings.tiny
         self.draft.publish(destination, thresholds=thresholds, recipe=recipe, **entries)
+
+    def has_tiny_faces(self) -> bool:
+        """Enough to fit a judge of their own."""
+        if not self.settings.tiny:
+            return False
+        parts = self.tiny_examples, self.tiny_calibration
+        return all(min(e.is_face.sum(), e.is_background.sum()) >= FEWEST_TINY for e in parts)
 
     @cached_property
     def examples(self) -> Examples:
@@ -106,6 +114,15 @@ class Fitting:
     @cached_property
     def calibration(self) -> Examples:
         return self._collect(self.calibration_photos, min(self.settings.copies, 2))
+
+    @cached_property
+    def tiny_examples(self) -> Examples:
+        return self._collect(self.fitting_photos, self.settings.copies, self.settings.tiny)
+
+    @cached_property
+    def tiny_calibration(self) -> Examples:
+        copies = min(self.settings.copies, 2)
+        return self._collect(self.calibration_photos, copies, self.settings.tiny)
 
     @cached_property
     def _faces(self) -> Examples:
@@ -209,9 +226,8 @@ class Fitting:
     def _fit_refinement(self) -> None:
         faces = self.examples[self.examples.is_face]
         largest_tiny = self.settings.tiny.largest_face if self.settings.tiny else 0
-        weights = np.where(boxes.sizes(faces.windows) < largest_tiny, TINY_SAY, 1) * faces.weights
-        estimator = clone(self.settings.refinement).fit(faces.vectors, faces.offsets, weights)
-        self.draft.put("refinement", exports.whole(estimator, "vectors", "offsets"))
+        say = np.where(boxes.sizes(faces.windows) < largest_tiny, TINY_SAY, 1)
+        self.draft.put("refinement", self._refinement(faces, say))
 
     def _fit_merge(self, method: Method) -> None:
         evidence = self._evidence(self.calibration, method)
@@ -220,24 +236,26 @@ class Fitting:
         (offsets,) = self.draft.graph("refinement")(held.vectors)
         self.draft.put(f"merge_{method}", self._merge(held, evidence[unsettled], offsets))
 
-    def _fit_tiny(self, layout: TinyLayout) -> None:
-        fit = self._collect(self.fitting_photos, self.settings.copies, layout)
-        held = self._collect(self.calibration_photos, min(self.settings.copies, 2), layout)
-        counts = [kind.sum() for e in (fit, held) for kind in (e.is_face, e.is_background)]
-        if min(counts) < FEWEST_TINY:
+    def _fit_tiny(self) -> None:
+        if not self.has_tiny_faces():
             log.info("The photos have too few tiny faces, so all six stages will judge those")
             return
-        known, faces = fit[fit.is_face | fit.is_background], fit[fit.is_face]
+        fit, held = self.tiny_examples, self.tiny_calibration
+        known = fit[fit.is_face | fit.is_background]
         svm = linear_svm(known.vectors, known.is_face, TINY_C, known.weights)
-        refinement = clone(self.settings.refinement).fit(
-            faces.vectors, faces.offsets, faces.weights
-        )
-        phi = self.draft.proto("tiny_vector")
-        self.draft.put("tiny", exports.tiny(phi, layout.width, svm, refinement))
+        self.draft.put("tiny_svm", exports.linear(svm, "vectors", "outputs"))
+        if self.draft.lacks("tiny_refinement"):  # a refit brings its own
+            self.draft.put("tiny_refinement", self._refinement(fit[fit.is_face]))
 
-        outputs = svm.decision_function(held.vectors)
+        outputs, offsets = (self.draft.graph(head)(held.vectors)[0] for head in TINY_PARTS[1:])
         evidence = merge_input(held.scan_scores, outputs, 0, boxes.sizes(held.windows))
-        self.draft.put("merge_tiny", self._merge(held, evidence, refinement.predict(held.vectors)))
+        self.draft.put("merge_tiny", self._merge(held, evidence, offsets))
+        self.draft.put("tiny", exports.tiny(*map(self.draft.proto, TINY_PARTS)))
+
+    def _refinement(self, faces: Examples, say: Floats | float = 1) -> onnx.ModelProto:
+        weights = say * faces.weights
+        estimator = clone(self.settings.refinement).fit(faces.vectors, faces.offsets, weights)
+        return exports.whole(estimator, "vectors", "offsets")
 
     def _merge(self, held: Examples, evidence: Floats, offsets: Floats) -> onnx.ModelProto:
         suppress = Suppression(self.draft.graph("overlap"))

@@ -1,14 +1,19 @@
 """A terse way to write ONNX graphs, and to put scikit-learn estimators into them."""
 
+import copy
+import warnings
 from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Any
 
 import numpy as np
 import onnx
-import skl2onnx
 from onnx import helper, numpy_helper
-from skl2onnx.common.data_types import FloatTensorType
+
+# skl2onnx 1.21 turns on an imputer that scikit-learn has made stable, and which warns of that.
+with warnings.catch_warnings(action="ignore", category=UserWarning):
+    import skl2onnx
+    from skl2onnx.common.data_types import FloatTensorType
 
 OPSET, IR_VERSION = 18, 9
 
@@ -28,6 +33,11 @@ class Builder:
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
         self._inputs.append(helper.make_tensor_value_info(name, kind, shape))
         return name
+
+    def inputs_of(self, model: onnx.ModelProto) -> list[str]:
+        """Take the same inputs as another graph."""
+        self._inputs += model.graph.input
+        return [tensor.name for tensor in model.graph.input]
 
     def __getattr__(self, operator: str) -> Callable[..., str]:
         def add(*inputs: Any, **attributes: Any) -> str:
@@ -122,6 +132,18 @@ def converter[Estimator](kind: type[Estimator]) -> Callable[[Writer[Estimator]],
         return write
 
     return register
+
+
+def cut(model: onnx.ModelProto, features: str, rank: int) -> list[onnx.ModelProto]:
+    """The graph up to the tensor `features`, and then one from there to each output."""
+    model = copy.deepcopy(model)
+    shape = [None] * rank
+    model.graph.value_info.append(
+        helper.make_tensor_value_info(features, onnx.TensorProto.FLOAT, shape)
+    )
+    extract, graph = onnx.utils.Extractor(model).extract_model, model.graph
+    heads = [extract([features], [output.name]) for output in graph.output]
+    return [extract([tensor.name for tensor in graph.input], [features]), *heads]
 
 
 def suppression() -> onnx.ModelProto:

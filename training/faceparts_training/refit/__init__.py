@@ -19,8 +19,8 @@ from faceparts_training.draft import Draft
 from faceparts_training.errors import BadLabels, TooLittleData, naming
 from faceparts_training.evaluation import evaluate
 from faceparts_training.fitting import Fitting
-from faceparts_training.refit import cells, windows
-from faceparts_training.refit.blend import BlendedDraft, scores_only, share_for
+from faceparts_training.refit import cells, neighbours, windows
+from faceparts_training.refit.blend import BlendedDraft, share_for
 from faceparts_training.refit.comparison import Comparison
 from faceparts_training.refit.split import Split
 from faceparts_training.refit.survey import BoxStyle, Survey
@@ -121,6 +121,8 @@ class Recipe:
         draft.put("scan", graph, threshold=self.base.manifest.thresholds.scan)
         draft.keep("window")
         draft.keep("overlap")
+        if self.base.manifest.tiny:
+            draft.keep("tiny_vector")
 
         copies = int(np.clip(MOST_WINDOWS // max(fit.windows, len(fit.photos) * 5), 1, 4))
         fitting = Fitting(draft, self._settings(style, copies), fit.photos, calibration.photos)
@@ -129,7 +131,7 @@ class Recipe:
         shares = windows.prepare(fitting, draft, self.base, share)
         fitting.run(trial, {})
         if weighing := self.base.manifest.neighbours:
-            draft.put("neighbours", scores_only(draft.base.proto("neighbours")))
+            draft.put("neighbours", neighbours.restyled(self.base, fitting.examples))
             draft.extend(Model(trial), trial, neighbours=weighing)
         return {name: round(x, 2) for name, x in {"scan": share, **shares}.items()}
 
@@ -139,8 +141,8 @@ class Recipe:
             default.SETTINGS,
             description=f"`{self.base.name}`, refitted on other photos.",
             scan=base.scan,
-            # The boxes grow and the context shrinks, so that Φ sees the windows that it knows.
-            window=base.window.model_copy(update={"context": base.window.context / style.growth}),
+            window=style.framing(base.window),
+            tiny=base.tiny and style.framing(base.tiny),
             components=base.components,
             scan_overlap=base.thresholds.scan_overlap,
             merge_overlap=base.thresholds.merge_overlap,
@@ -149,9 +151,9 @@ class Recipe:
             nested_odds=base.thresholds.nested_odds,
             # The scan's boxes follow a user's labels only in size.
             accepted_output=None,
-            tiny=None,  # so that the refitted stages judge every window
             scan_box_share=0,
-            size_weights=(1, 1),
+            # The neighbours learned from scores that favour large faces, and take that back.
+            size_weights=default.SETTINGS.size_weights if base.neighbours else (1, 1),
             fitting_reach=0,
             copies=copies,
             seed=self.seed,

@@ -4,6 +4,7 @@ Alone, a stage fitted on a few dozen photos forgets all that they do not show. S
 of the answer that grows with its examples, and the base's stage keeps the rest.
 """
 
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ import onnx
 
 from faceparts.model import Model
 from faceparts_training.draft import Draft
-from faceparts_training.graphs import Builder
+from faceparts_training.fitting import TINY_PARTS
+from faceparts_training.graphs import Builder, cut
 
 EVEN_AT = 300  # photos' worth of examples, at which both stages count the same
 
@@ -26,7 +28,10 @@ class BlendedDraft(Draft):
 
     def __init__(self, folder: Path, base: Model) -> None:
         super().__init__(folder)
-        self.base = Draft(base.folder)
+        self.base = Draft(Path(shutil.copytree(base.folder, folder / "base")))
+        if base.manifest.tiny:
+            for name, part in zip(TINY_PARTS, _parts(self.base.proto("tiny")), strict=True):
+                self.base.put(name, part)
         self.shares: dict[str, list[Any]] = {}
         self._thresholds = {f"cascade_{m}": t for m, t in base.manifest.thresholds.cascade.items()}
 
@@ -43,20 +48,18 @@ class BlendedDraft(Draft):
         super().put(name, graph, **notes)
 
 
-def scores_only(neighbours: onnx.ModelProto) -> onnx.ModelProto:
-    """They keep their say in a score, but have none in a box, which follows the user's style."""
-    g = Builder()
-    faces = g.input("faces", [None, 5])
-    (revised,) = g.graph(neighbours, faces, g.input("sure", [None, 5]))
-    return g.model(revised=g.Where(np.arange(5) < 4, faces, revised))
+def _parts(tiny: onnx.ModelProto) -> list[onnx.ModelProto]:
+    """Φ ends where its bytes last become real numbers."""
+    *_, last = (node for node in tiny.graph.node if node.op_type == "DequantizeLinear")
+    return cut(tiny, last.output[0], rank=2)
 
 
 def weighted_sum(
     first: onnx.ModelProto, second: onnx.ModelProto, weights: list[tuple[Any, Any]]
 ) -> onnx.ModelProto:
     """Of two graphs with the same input and outputs. `weights` has a pair for each output."""
-    g, (source,) = Builder(), first.graph.input
-    x = g.input(source.name, [side.dim_value or None for side in source.type.tensor_type.shape.dim])
+    g = Builder()
+    (x,) = g.inputs_of(first)
     terms = zip(first.graph.output, g.graph(first, x), g.graph(second, x), weights, strict=True)
     return g.model(
         **{

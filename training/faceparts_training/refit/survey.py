@@ -12,6 +12,7 @@ from tqdm import tqdm
 from faceparts import boxes
 from faceparts.arrays import Floats
 from faceparts.images import Picture
+from faceparts.layout import Framing, TinyLayout
 from faceparts.model import Model
 from faceparts.query import Query
 from faceparts.search import Search
@@ -88,6 +89,13 @@ class BoxStyle:
     def of(cls, survey: Survey) -> Self:
         offsets = survey.offsets
         return cls(np.median(offsets[:, :2], axis=0), math.exp(np.median(offsets[:, 2:].mean(1))))
+
+    def framing[Layout: Framing](self, base: Layout) -> Layout:
+        """The boxes grow and the context shrinks, so that Φ sees the windows that it knows."""
+        changes = {"context": base.context / self.growth}
+        if isinstance(base, TinyLayout):
+            changes["largest_face"] = base.largest_face * self.growth
+        return base.model_copy(update=changes)
 
     def undone(self, faces: Floats) -> Floats:
         shifts = self.shift * boxes.sizes(faces)[:, None] / self.growth

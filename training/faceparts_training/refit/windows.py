@@ -16,6 +16,7 @@ from faceparts_training.fitting import MOST_EXAMPLES, Fitting
 from faceparts_training.graphs import Builder
 from faceparts_training.photos import Sight
 from faceparts_training.refit.blend import BlendedDraft, share_for, weighted_sum
+from faceparts_training.refit.survey import FALSE_A_FACE
 from faceparts_training.stages.merge import Refinement
 from faceparts_training.stages.pose import PoseEstimator, write_limits
 
@@ -33,7 +34,7 @@ def prepare(fitting: Fitting, draft: BlendedDraft, base: Model, share: float) ->
     """
     fit, held = fitting.examples, fitting.calibration
     copies = fitting.settings.copies
-    _correct_boxes(draft, base, fit[fit.is_face])
+    _correct_boxes(draft, "refinement", fit)
 
     posed = np.isfinite(fit.poses[:, 0])
     pose = _share_of_labels(posed, copies)
@@ -76,7 +77,18 @@ def prepare(fitting: Fitting, draft: BlendedDraft, base: Model, share: float) ->
         "visibility": float(scores.max()),
         "geometry": float(judges),
         "merge": float(judges),
+        **({"tiny": _prepare_tiny(fitting, draft, share)} if fitting.has_tiny_faces() else {}),
     }
+
+
+def _prepare_tiny(fitting: Fitting, draft: BlendedDraft, most: float) -> float:
+    """Gives their judge's share, which is small if the many photos hold few such faces."""
+    fit = fitting.tiny_examples
+    _correct_boxes(draft, "tiny_refinement", fit)
+    worth = min(fit.is_face.sum(), fit.is_background.sum() / FALSE_A_FACE)
+    share = min(float(share_for(worth / fitting.settings.copies)), most)
+    draft.shares |= {"tiny_svm": [share], "merge_tiny": [share, share]}
+    return share
 
 
 def _share_of_labels(labelled: Flags, copies: int) -> Any:
@@ -84,12 +96,13 @@ def _share_of_labels(labelled: Flags, copies: int) -> Any:
     return share_for(count) * (count >= FEWEST_LABELS)
 
 
-def _correct_boxes(draft: BlendedDraft, base: Model, faces: Examples) -> None:
+def _correct_boxes(draft: BlendedDraft, name: str, examples: Examples) -> None:
     """Fitted on what the base gets wrong, so that a user's style of box is followed in full."""
-    residuals = faces.offsets - base.refinement(faces.vectors)[0]
+    faces = examples[examples.is_face]
+    residuals = faces.offsets - draft.base.graph(name)(faces.vectors)[0]
     correction = Refinement(RESIDUAL_ALPHA).fit(faces.vectors, residuals, faces.weights)
-    graphs = draft.base.proto("refinement"), exports.whole(correction, "vectors", "offsets")
-    draft.put("refinement", weighted_sum(*graphs, [(1, 1)]))
+    graphs = draft.base.proto(name), exports.whole(correction, "vectors", "offsets")
+    draft.put(name, weighted_sum(*graphs, [(1, 1)]))
 
 
 def _correct_poses(
@@ -103,9 +116,8 @@ def _correct_poses(
     correction = PoseEstimator(c=RESIDUAL_C).fit(vectors, poses - estimated)
     graphs = draft.base.proto("pose"), exports.whole(correction, "vectors", "poses")
     g = Builder()
-    (angles,) = g.graph(
-        weighted_sum(*graphs, [(1, share)]), g.input("vectors", [None, vectors.shape[1]])
-    )
+    corrected = weighted_sum(*graphs, [(1, share)])
+    (angles,) = g.graph(corrected, *g.inputs_of(corrected))
     draft.put("pose", g.model(poses=write_limits(g, angles)))
 
 

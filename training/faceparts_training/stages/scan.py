@@ -28,10 +28,20 @@ class CellSVM(BaseEstimator):
     def __init__(self, c: float = 0.1) -> None:
         self.c = c
 
-    def fit(self, x: Floats, is_face: Flags, offsets: Floats, weights: Floats) -> Self:
-        """`offsets` and `weights` have a row for each cell that `is_face`."""
-        all_weights = np.ones(len(x))
-        all_weights[is_face] = 2 * weights
+    def fit(
+        self,
+        x: Floats,
+        is_face: Flags,
+        offsets: Floats,
+        weights: Floats,
+        counts: Floats | float = 1,
+    ) -> Self:
+        """`offsets` and `weights` have a row for each cell that `is_face`.
+
+        If the others are a sample, `counts` says for how many cells each one stands.
+        """
+        all_weights = np.empty(len(x))
+        all_weights[is_face], all_weights[~is_face] = 2 * weights, counts
         self.n_features_in_ = x.shape[1]
         self.svm_ = bootstrap(
             lambda rows: linear_svm(x[rows], is_face[rows], self.c, all_weights[rows]),
