@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from faceparts import boxes
-from faceparts.clusters import voted
+from faceparts.clusters import apart, voted
 from faceparts.faces import Faces
 from faceparts.pyramid import Pyramid
 from faceparts.stages import Stages
@@ -28,6 +28,34 @@ def test_a_window_in_a_crowd_gets_the_box_that_it_would_alone(count):
     for row in range(count):
         alone = voted(voters[row : row + 1], voters, outputs, 0.35)
         assert together[row] == pytest.approx(alone[0], abs=1e-3)
+
+
+def crowd(seed, count):
+    """Clusters of rough boxes, of many sizes and shapes."""
+    random = np.random.default_rng(seed)
+    face = random.integers(count // 6, size=count)
+    centres = random.uniform(0, 900, (count, 2))[face]
+    extents = np.exp(random.normal(3, 0.6, (count, 1)))[face] * random.lognormal(0, 0.3, (count, 2))
+    centres += random.normal(0, 0.2, (count, 2)) * extents
+    return boxes.around(centres, extents).astype("f"), random.normal(size=count).astype("f")
+
+
+@pytest.mark.parametrize(("count", "overlap"), [(60, 0.35), (2000, 0.3), (5000, 0.45), (3000, 0.7)])
+def test_a_crowd_is_suppressed_as_if_every_pair_were_compared(detector, count, overlap):
+    faces, scores = crowd(count, count)
+    expected = []
+    for row in np.argsort(-scores):
+        if (boxes.overlaps(faces[[row]], faces[expected]) <= overlap).all():
+            expected.append(row)
+    assert detector.store["default"].suppress(faces, scores, overlap).tolist() == expected
+
+
+@pytest.mark.parametrize("overlap", [0, 0.1, 0.33, 0.7])
+@pytest.mark.parametrize("count", [60, 2000])
+def test_windows_are_apart_from_faces_as_if_every_pair_were_compared(count, overlap):
+    windows, faces = np.split(crowd(count, count)[0], [count * 9 // 10])
+    expected = (boxes.overlaps(windows, faces) <= overlap).all(axis=1)
+    assert (apart(windows, faces, overlap) == expected).all()
 
 
 def test_a_face_within_a_large_surer_one_is_doubted(detector):

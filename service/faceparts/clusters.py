@@ -1,12 +1,19 @@
 """Many boxes on one face, to one box."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from faceparts import boxes
-from faceparts.arrays import Floats, Integers
+from faceparts.arrays import Flags, Floats, Integers
 from faceparts.runtime import Graph
 
-BAND = 32  # windows that are compared at once with the boxes at their height
+# A crowd goes in blocks of so many boxes, or its time would grow with the square of its size.
+COMPARED_BLOCK, SUPPRESSED_BLOCK = 64, 800
+FEW_PAIRS = 30_000  # quicker to compare than to sort into blocks
+CHAIN = 2.5  # a box is spared if another removes its rival, so a block looks this much farther
+
+type Rows = Integers | slice
 
 
 class Suppression:
@@ -19,6 +26,16 @@ class Suppression:
         """The rows that overlap no better one by more than `overlap`, best first."""
         if len(faces) < 2:
             return np.arange(len(faces))
+        if len(faces) <= 2 * SUPPRESSED_BLOCK:
+            return self._at_once(faces, scores, overlap)
+        survives = np.zeros(len(faces), bool)
+        for rows, near in _blocks(faces, faces, SUPPRESSED_BLOCK, CHAIN * _reach(overlap)):
+            kept = near[self._at_once(faces[near], scores[near], overlap)]
+            survives[rows] = np.isin(rows, kept, kind="table")
+        kept = np.flatnonzero(survives)
+        return kept[np.argsort(-scores[kept], kind="stable")]
+
+    def _at_once(self, faces: Floats, scores: Floats, overlap: float) -> Integers:
         inputs = faces[None], scores[None, None], np.array([overlap])
         (kept,) = self._graph(*(array.astype(np.float32, copy=False) for array in inputs))
         return kept[:, 2]
@@ -30,17 +47,49 @@ def voted(windows: Floats, voters: Floats, outputs: Floats, overlap: float) -> F
     One cell's box is rough, but the cells around it and on other levels err in other ways. A vote
     counts by how far its SVM's output is above the margin.
     """
-    weights = np.sqrt(np.maximum(outputs + 1, 1e-4))
-
-    def mean(own: Floats, near: Integers | slice) -> Floats:
-        votes = (boxes.overlaps(own, voters[near]) > overlap) * weights[near]
-        return np.asarray(votes @ voters[near] / votes.sum(axis=1, keepdims=True))
-
-    if len(windows) <= BAND:
-        return mean(windows, slice(None))
-    means = np.empty_like(windows)
-    for rows in np.array_split(windows[:, 1].argsort(), -(-len(windows) // BAND)):
-        top, bottom = windows[rows[0], 1], windows[rows, 3].max()
-        near = np.flatnonzero((voters[:, 3] > top) & (voters[:, 1] < bottom))
-        means[rows] = mean(windows[rows], near)
+    weights, means = np.sqrt(np.maximum(outputs + 1, 1e-4)), np.empty_like(windows)
+    for rows, near, overlapping in _overlapping(windows, voters, overlap):
+        votes = overlapping * weights[near]
+        means[rows] = votes @ voters[near] / votes.sum(axis=1, keepdims=True)
     return means
+
+
+def apart(windows: Floats, faces: Floats, overlap: float) -> Flags:
+    """Which windows overlap no face by more than `overlap`."""
+    clear = np.empty(len(windows), bool)
+    for rows, _, overlapping in _overlapping(windows, faces, overlap):
+        clear[rows] = ~overlapping.any(axis=1)
+    return clear
+
+
+def _overlapping(own: Floats, others: Floats, overlap: float) -> Iterator[tuple[Rows, Rows, Flags]]:
+    """The table of the pairs that overlap by more, in blocks: their rows, columns and flags."""
+    if len(own) * len(others) <= FEW_PAIRS:
+        yield slice(None), slice(None), boxes.overlaps(own, others) > overlap
+    else:
+        for rows, near in _blocks(own, others, COMPARED_BLOCK, _reach(overlap)):
+            yield rows, near, boxes.overlaps(own[rows], others[near]) > overlap
+
+
+def _blocks(
+    own: Floats, others: Floats, size: int, reach: float
+) -> Iterator[tuple[Integers, Integers]]:
+    """Halves `own` down to `size` rows. Each part comes with the `others` that `reach` it."""
+    centres = boxes.centres(own).T
+    zones = boxes.around(boxes.centres(others), 2 * reach * boxes.extents(others)).T
+    parts = [(np.arange(len(own)), np.arange(len(others)))]
+    while parts:
+        rows, near = parts.pop()
+        if len(rows) <= size:
+            yield rows, near
+            continue
+        axis, half = np.ptp(centres[:, rows], axis=1).argmax(), len(rows) // 2
+        rows = rows[centres[axis, rows].argpartition(half)]
+        cut = centres[axis, rows[half]]
+        parts.append((rows[:half], near[zones[axis, near] <= cut]))
+        parts.append((rows[half:], near[zones[axis + 2, near] >= cut]))
+
+
+def _reach(overlap: float) -> float:
+    """How far from a box's centre, in its extents, is that of any which overlaps it so much."""
+    return (1 - overlap) / min(max(2 * overlap, 1e-6), 1)

@@ -8,6 +8,7 @@ import numpy as np
 from faceparts import boxes, neighbours
 from faceparts.anatomy import views_of
 from faceparts.arrays import Floats, Integers, batches
+from faceparts.clusters import apart
 from faceparts.faces import Faces, score_of
 from faceparts.layout import TinyLayout
 from faceparts.manifest import Acceptance
@@ -147,11 +148,7 @@ class Stages:
             return Faces.none(), slice(None)
         odds = limits.slope * scores[:count] + limits.intercept
         faces = self.merged(Faces.bare(windows[:count], odds))
-        apart = [
-            (boxes.overlaps(windows[batch], faces.boxes) <= limits.overlap).all(axis=1)
-            for batch in batches(len(windows))
-        ]
-        return faces, np.concatenate(apart)
+        return faces, apart(windows, faces.boxes, limits.overlap)
 
     def _judge_tiny(
         self, windows: Floats, scores: Floats, layout: TinyLayout, least: float
