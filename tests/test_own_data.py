@@ -1,6 +1,7 @@
 """`faceparts train` on a user's photos, and what it must never damage."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -24,7 +25,7 @@ from faceparts_training.refit.comparison import Comparison
 from faceparts_training.refit.split import Split
 from faceparts_training.refit.survey import BoxStyle
 from faceparts_training.variants import variants
-from support import ASTRONAUT, DATA, HOPPER, ROOT, needs_data, overlap
+from support import ASTRONAUT, DATA, FACEPARTS, HOPPER, ROOT, needs_data, overlap
 
 WITHOUT_TORCH = "import sys, faceparts.cli as cli; cli.main(); assert 'torch' not in sys.modules"
 
@@ -150,6 +151,25 @@ def test_a_refit_finds_tiny_faces_as_well_as_its_base(crowd_refit, crowds):
 
 
 @needs_data
+def test_a_few_crowds_labelled_loosely_do_not_enlarge_every_tiny_box(tmp_path, detector, crowds):
+    photos = coco.load([DATA / "train/wider"], open_photos=False).photos[:600]
+    plain = [photo for photo in photos if len(photo.boxes) < 25][:120]
+    loose = [
+        replace(photo, boxes=boxes.around(boxes.centres(b), 1.3 * boxes.extents(b)))
+        for photo in photos
+        if len(b := photo.boxes) > 60 and 10 < np.median(boxes.sizes(b)) < 18
+    ][:4]
+    refit.Recipe(detector.store["default"], min_face=10).train(plain + loose, tmp_path / "mixed")
+    both, crowd = faceparts.Detector(tmp_path), max(crowds, key=lambda photo: len(photo.boxes))
+    assert both.store["mixed"].manifest.tiny
+    before, after = (
+        np.median([face.box.height for face in both.detect(crowd.path, model=model).faces])
+        for model in ("default", "mixed")
+    )
+    assert before < 30 and after == pytest.approx(before, rel=0.05)
+
+
+@needs_data
 def test_a_scan_that_is_mostly_new_proposes_about_as_many_windows(detector, crowds):
     base, photos = detector.store["default"], coco.read(DATA / "train/wider")[:200]
     graph = cells.refit(base, variants(photos, 1, 0, ""), BoxStyle(np.zeros(2), 1), share=0.85)
@@ -267,6 +287,20 @@ def test_a_model_of_a_released_format_is_a_base(folders, detector, tmp_path, nam
     refit.Recipe(base).train(coco.load(folders).photos, tmp_path / "heads")
     (face,) = faceparts.Detector(tmp_path).detect(HOPPER, model="heads").faces
     assert overlap(face.box, head_box(detector.detect(HOPPER).faces[0].box)) > 0.75
+
+
+def test_a_base_may_be_read_only(folders, tmp_path):
+    base = shutil.copytree(SHIPPED / "default", tmp_path / "base")
+    for path in *base.iterdir(), base:
+        path.chmod(0o555)
+    launcher = []
+    if os.geteuid() == 0:
+        if not shutil.which("setpriv"):
+            pytest.skip("needs setpriv, without which root may write anywhere")
+        launcher = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
+    flags = "--name", "heads", "--base", "base", "--model-store", tmp_path
+    subprocess.run([*launcher, *FACEPARTS, "train", *folders, *flags], check=True)
+    assert len(faceparts.Detector(tmp_path).detect(HOPPER, model="heads").faces) == 1
 
 
 def test_a_refit_is_no_base(refusal, folders, trained):

@@ -19,7 +19,7 @@ from faceparts_training.draft import Draft
 from faceparts_training.errors import BadLabels, TooLittleData, naming
 from faceparts_training.evaluation import evaluate
 from faceparts_training.fitting import Fitting
-from faceparts_training.refit import cells, neighbours, windows
+from faceparts_training.refit import cells, windows
 from faceparts_training.refit.blend import BlendedDraft, share_for
 from faceparts_training.refit.comparison import Comparison
 from faceparts_training.refit.split import Split
@@ -131,7 +131,6 @@ class Recipe:
         shares = windows.prepare(fitting, draft, self.base, share)
         fitting.run(trial, {})
         if weighing := self.base.manifest.neighbours:
-            draft.put("neighbours", neighbours.restyled(self.base, fitting.examples))
             draft.extend(Model(trial), trial, neighbours=weighing)
         return {name: round(x, 2) for name, x in {"scan": share, **shares}.items()}
 

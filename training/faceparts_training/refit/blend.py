@@ -4,7 +4,6 @@ Alone, a stage fitted on a few dozen photos forgets all that they do not show. S
 of the answer that grows with its examples, and the base's stage keeps the rest.
 """
 
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +27,9 @@ class BlendedDraft(Draft):
 
     def __init__(self, folder: Path, base: Model) -> None:
         super().__init__(folder)
-        self.base = Draft(Path(shutil.copytree(base.folder, folder / "base")))
+        self.base = Draft(folder / "base")
+        for name in base.manifest.checksums:
+            self.base.put(name, Draft(base.folder).proto(name))
         if base.manifest.tiny:
             for name, part in zip(TINY_PARTS, _parts(self.base.proto("tiny")), strict=True):
                 self.base.put(name, part)

@@ -15,15 +15,14 @@ from faceparts_training.examples import Examples
 from faceparts_training.fitting import MOST_EXAMPLES, Fitting
 from faceparts_training.graphs import Builder
 from faceparts_training.photos import Sight
+from faceparts_training.refit import restyling
 from faceparts_training.refit.blend import BlendedDraft, share_for, weighted_sum
 from faceparts_training.refit.survey import FALSE_A_FACE
-from faceparts_training.stages.merge import Refinement
 from faceparts_training.stages.pose import PoseEstimator, write_limits
 
 FEWEST_FACES = 10  # windows on faces, both to fit and to calibrate
 FEWEST_FALSE = 30
 FEWEST_LABELS = 50  # of pose, or of one component, on the faces that fit
-RESIDUAL_ALPHA = 500  # strong, so that a few photos move little but the mean box
 RESIDUAL_C = 10  # the errors of a pose are a tenth of the angles, and mostly noise
 
 
@@ -34,7 +33,12 @@ def prepare(fitting: Fitting, draft: BlendedDraft, base: Model, share: float) ->
     """
     fit, held = fitting.examples, fitting.calibration
     copies = fitting.settings.copies
-    _correct_boxes(draft, "refinement", fit)
+    faces = restyling.weighted_faces(fit)
+    margins = restyling.margins_of(base, faces)
+    draft.put("refinement", restyling.corrected(draft.base.proto("refinement"), faces))
+    if base.manifest.neighbours:
+        draft.put("neighbours", restyling.neighbours(draft.base.proto("neighbours"), margins))
+    tiny = _prepare_tiny(fitting, draft, margins, share)
 
     posed = np.isfinite(fit.poses[:, 0])
     pose = _share_of_labels(posed, copies)
@@ -77,32 +81,27 @@ def prepare(fitting: Fitting, draft: BlendedDraft, base: Model, share: float) ->
         "visibility": float(scores.max()),
         "geometry": float(judges),
         "merge": float(judges),
-        **({"tiny": _prepare_tiny(fitting, draft, share)} if fitting.has_tiny_faces() else {}),
+        **({"tiny faces": tiny} if tiny else {}),
     }
 
 
-def _prepare_tiny(fitting: Fitting, draft: BlendedDraft, most: float) -> float:
-    """Gives their judge's share, which is small if the many photos hold few such faces."""
+def _prepare_tiny(fitting: Fitting, draft: BlendedDraft, margins: Floats, most: float) -> float:
+    """The share of the tiny faces' judge, which is small if the photos hold few of them."""
+    if not fitting.has_tiny_faces():
+        return 0
     fit = fitting.tiny_examples
-    _correct_boxes(draft, "tiny_refinement", fit)
-    worth = min(fit.is_face.sum(), fit.is_background.sum() / FALSE_A_FACE)
+    faces = restyling.weighted_faces(fit)
+    worth = min(faces.weights.sum(), fit.is_background.sum() / FALSE_A_FACE)
     share = min(float(share_for(worth / fitting.settings.copies)), most)
     draft.shares |= {"tiny_svm": [share], "merge_tiny": [share, share]}
+    refinement = restyling.widened(draft.base.proto("tiny_refinement"), margins)
+    draft.put("tiny_refinement", restyling.corrected(refinement, faces, share))
     return share
 
 
 def _share_of_labels(labelled: Flags, copies: int) -> Any:
     count = labelled.sum(axis=0) / copies
     return share_for(count) * (count >= FEWEST_LABELS)
-
-
-def _correct_boxes(draft: BlendedDraft, name: str, examples: Examples) -> None:
-    """Fitted on what the base gets wrong, so that a user's style of box is followed in full."""
-    faces = examples[examples.is_face]
-    residuals = faces.offsets - draft.base.graph(name)(faces.vectors)[0]
-    correction = Refinement(RESIDUAL_ALPHA).fit(faces.vectors, residuals, faces.weights)
-    graphs = draft.base.proto(name), exports.whole(correction, "vectors", "offsets")
-    draft.put(name, weighted_sum(*graphs, [(1, 1)]))
 
 
 def _correct_poses(
