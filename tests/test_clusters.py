@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from faceparts import boxes
-from faceparts.clusters import apart, voted
+from faceparts.clusters import apart, nested, voted
 from faceparts.faces import Faces
 from faceparts.pyramid import Pyramid
 from faceparts.stages import Stages
@@ -56,6 +56,15 @@ def test_windows_are_apart_from_faces_as_if_every_pair_were_compared(count, over
     windows, faces = np.split(crowd(count, count)[0], [count * 9 // 10])
     expected = (boxes.overlaps(windows, faces) <= overlap).all(axis=1)
     assert (apart(windows, faces, overlap) == expected).all()
+
+
+@pytest.mark.parametrize("count", [60, 2000])
+def test_faces_are_nested_as_if_every_pair_were_compared(count):
+    faces = crowd(count, count)[0]
+    outer = np.flatnonzero(boxes.sizes(faces) > 25)
+    within = boxes.shared_areas(faces[outer], faces) > 0.6 * boxes.areas(faces)
+    expected = [within[outer < row, row].any() for row in range(count)]
+    assert any(expected) and nested(faces, outer).tolist() == expected
 
 
 def test_a_face_within_a_large_surer_one_is_doubted(detector):

@@ -1,6 +1,6 @@
 """Many boxes on one face, to one box."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from faceparts import boxes
 from faceparts.arrays import Flags, Floats, Integers
 from faceparts.runtime import Graph
 
+NESTED = 0.6  # the share of a box that lies in another, and so holds its centre
 # A crowd goes in blocks of so many boxes, or its time would grow with the square of its size.
 COMPARED_BLOCK, SUPPRESSED_BLOCK = 64, 800
 FEW_PAIRS = 30_000  # quicker to compare than to sort into blocks
@@ -48,8 +49,8 @@ def voted(windows: Floats, voters: Floats, outputs: Floats, overlap: float) -> F
     counts by how far its SVM's output is above the margin.
     """
     weights, means = np.sqrt(np.maximum(outputs + 1, 1e-4)), np.empty_like(windows)
-    for rows, near, overlapping in _overlapping(windows, voters, overlap):
-        votes = overlapping * weights[near]
+    for rows, near in _pairs(windows, voters, _reach(overlap)):
+        votes = (boxes.overlaps(windows[rows], voters[near]) > overlap) * weights[near]
         means[rows] = votes @ voters[near] / votes.sum(axis=1, keepdims=True)
     return means
 
@@ -57,18 +58,26 @@ def voted(windows: Floats, voters: Floats, outputs: Floats, overlap: float) -> F
 def apart(windows: Floats, faces: Floats, overlap: float) -> Flags:
     """Which windows overlap no face by more than `overlap`."""
     clear = np.empty(len(windows), bool)
-    for rows, _, overlapping in _overlapping(windows, faces, overlap):
-        clear[rows] = ~overlapping.any(axis=1)
+    for rows, near in _pairs(windows, faces, _reach(overlap)):
+        clear[rows] = (boxes.overlaps(windows[rows], faces[near]) <= overlap).all(axis=1)
     return clear
 
 
-def _overlapping(own: Floats, others: Floats, overlap: float) -> Iterator[tuple[Rows, Rows, Flags]]:
-    """The table of the pairs that overlap by more, in blocks: their rows, columns and flags."""
+def nested(faces: Floats, outer: Integers) -> Flags:
+    """Which faces lie mostly within one of the `outer` rows that comes before their own."""
+    inside, numbers = np.empty(len(faces), bool), np.arange(len(faces))
+    for rows, near in _pairs(faces, faces[outer], 0.5):
+        shared = boxes.shared_areas(faces[outer[near]], faces[rows])
+        within = shared > NESTED * boxes.areas(faces[rows])
+        inside[rows] = (within & (outer[near, None] < numbers[rows])).any(axis=0)
+    return inside
+
+
+def _pairs(own: Floats, others: Floats, reach: float) -> Iterable[tuple[Rows, Rows]]:
+    """The rows and columns of the blocks that are worth filling in a table of all pairs."""
     if len(own) * len(others) <= FEW_PAIRS:
-        yield slice(None), slice(None), boxes.overlaps(own, others) > overlap
-    else:
-        for rows, near in _blocks(own, others, COMPARED_BLOCK, _reach(overlap)):
-            yield rows, near, boxes.overlaps(own[rows], others[near]) > overlap
+        return [(slice(None), slice(None))]
+    return _blocks(own, others, COMPARED_BLOCK, reach)
 
 
 def _blocks(

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from faceparts import boxes, neighbours
+from faceparts import boxes, clusters, neighbours
 from faceparts.anatomy import views_of
 from faceparts.arrays import Floats, Integers, batches
-from faceparts.clusters import apart
 from faceparts.faces import Faces, score_of
 from faceparts.layout import TinyLayout
 from faceparts.manifest import Acceptance
@@ -18,7 +17,6 @@ from faceparts.query import Method
 
 SIZE_TOLERANCE = 0.7  # a box may be this much under `min_face`, since no box is exact
 SECOND_SAY = 0.35  # in the score: the first look had the scan's word too
-NESTED = 0.6  # the share of a box that lies in another
 FULL_DETAIL = 40  # pixels: a larger face is no surer than one of this size
 
 
@@ -119,11 +117,7 @@ class Stages:
             return faces
         areas = boxes.areas(faces.boxes)
         large = np.flatnonzero((faces.odds > 0) & (areas >= (FULL_DETAIL / self.scale) ** 2))
-        nested = np.zeros(len(faces), bool)
-        for rows in (large[batch] for batch in batches(len(large))):
-            within = boxes.shared_areas(faces.boxes[rows], faces.boxes) > NESTED * areas
-            nested |= (within & (rows[:, None] < np.arange(len(faces)))).any(axis=0)
-        if not nested.any():
+        if not len(large) or not (nested := clusters.nested(faces.boxes, large)).any():
             return faces
         faces = replace(faces, odds=np.where(nested, faces.odds + change, faces.odds))
         return self.merged(faces.where(faces.scores >= threshold))
@@ -148,7 +142,7 @@ class Stages:
             return Faces.none(), slice(None)
         odds = limits.slope * scores[:count] + limits.intercept
         faces = self.merged(Faces.bare(windows[:count], odds))
-        return faces, apart(windows, faces.boxes, limits.overlap)
+        return faces, clusters.apart(windows, faces.boxes, limits.overlap)
 
     def _judge_tiny(
         self, windows: Floats, scores: Floats, layout: TinyLayout, least: float
