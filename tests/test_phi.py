@@ -23,7 +23,7 @@ from faceparts_training.graphs import Builder
 from faceparts_training.photos import Photo, Share, is_held_out, share
 from faceparts_training.placement import Placement
 from faceparts_training.variants import variants
-from support import ASTRONAUT, DATA, FACEPARTS, HOPPER, ROOT, needs_data, serving
+from support import ASTRONAUT, COFFEE, DATA, FACEPARTS, HOPPER, ROOT, needs_data, serving
 
 torch = pytest.importorskip("torch", reason="needs PyTorch: install the `phi` extra")
 
@@ -39,6 +39,13 @@ from faceparts_training.phi.muon import Muon  # noqa: E402
 from faceparts_training.phi.networks import ScanNetwork, TinyNetwork, WindowNetwork, as_input  # noqa: E402
 from faceparts_training.phi.rounding import input_moments, rounded  # noqa: E402
 from faceparts_training.phi.sources import Sources  # noqa: E402
+from faceparts_training.phi.window_lesson import (  # noqa: E402
+    NON_FACES,
+    PORTRAITS,
+    SCENE_FACES,
+    USUAL,
+    WindowLesson,
+)
 
 
 def few_photos(source, target, count):
@@ -305,14 +312,18 @@ def test_rounded_filters_err_less_on_another_photo_than_the_nearest_ones(seed):
     assert error(whole) < error(np.rint(filters)) / 2
 
 
+def boxed(path, *faces):
+    count = len(faces)
+    unknown = np.full((count, 3), np.nan), np.full((count, 14, 2), np.nan), np.zeros((count, 14))
+    return Photo(path, np.reshape(faces, (-1, 4)), *unknown, np.empty((0, 4)))
+
+
 def mistakes_on_the_astronaut(*labels):
-    """The shipped scan's false and poor windows, with the photos that they refer to."""
+    """The shipped scan's false, poor and usual windows, with the photos that they refer to."""
     network = ScanNetwork()
     network.load_state_dict(torch.load(ROOT / "checkpoints/default/scan.pt")["network"])
-    count = len(labels)
-    unknown = np.full((count, 3), np.nan), np.full((count, 14, 2), np.nan), np.zeros((count, 14))
-    sources = Sources([Photo(ASTRONAUT, np.reshape(labels, (-1, 4)), *unknown, np.empty((0, 4)))])
-    return *mining.mistakes(network.eval(), sources, seed=0), sources
+    sources = Sources([boxed(ASTRONAUT, *labels)])
+    return *mining.mine(network.eval(), sources, seed=0), sources
 
 
 def test_a_window_is_mined_as_false_poor_or_neither_by_how_it_fits_its_label():
@@ -323,6 +334,26 @@ def test_a_window_is_mined_as_false_poor_or_neither_by_how_it_fits_its_label():
 
     assert [on_face(windows) for windows in mistakes_on_the_astronaut()[:2]] == [1, 0]
     assert [on_face(windows) for windows in mistakes_on_the_astronaut(face)[:2]] == [0, 0]
-    false, poor, sources = mistakes_on_the_astronaut(wall, roomy)
+    false, poor, _, sources = mistakes_on_the_astronaut(wall, roomy)
     assert (on_face(false), on_face(poor), len(poor)) == (0, 1, 1)
     assert poor.draw_with_face(sources, Random(0))[1] == 1
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_usual_window_is_shown_where_it_was_proposed_and_marked_by_its_label(labelled):
+    face = np.float32([178, 64, 270, 176])
+    *_, usual, _ = mistakes_on_the_astronaut(*[face] * labelled)
+    usual = usual[boxes.overlaps(usual.boxes, face[None])[:, 0] > 0.7]
+    assert len(usual) == 1
+
+    scenes = [boxed(ASTRONAUT, *[face] * labelled), boxed(ASTRONAUT, face), boxed(COFFEE)]
+    sources = Sources([*scenes, boxed(HOPPER, [60, 20, 450, 450])])
+    batch = WindowLesson(sources, usual_windows=usual).examples(Random(0))
+    plain = PORTRAITS + SCENE_FACES
+    assert {len(rows) for rows in batch.values()} == {plain + NON_FACES + USUAL}
+    assert batch["is_face"].sum() == plain + USUAL * labelled
+    if labelled:
+        expected = np.log(boxes.extents(face) / WINDOW.sides(usual.boxes))
+        assert np.median(batch["box"][plain : plain + USUAL, 2:], 0) == pytest.approx(
+            expected, abs=0.05
+        )

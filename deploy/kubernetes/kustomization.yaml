@@ -9,4 +9,4 @@ resources:
 images:
   - name: faceparts
     newName: registry.example.com/faceparts # where you have pushed the image
-    newTag: 0.10.0
+    newTag: 0.11.0

@@ -60,8 +60,9 @@ class Course:
         lesson = ScanLesson(sources, _load(self.folder / f"false-{number}.npz"))
         descent.run(lesson, round(ROUND_ENDS[number] * descent.steps))
         if descent.step < descent.steps and not mined.exists():
-            false, poor = mining.mistakes(descent.learned(), sources, self.seed + number)
+            false, poor, usual = mining.mine(descent.learned(), sources, self.seed + number)
             _save(poor, self.folder / f"poor-{number + 1}.npz")
+            _save(usual, self.folder / f"usual-{number + 1}.npz")
             _save(false, mined)
 
     def _window_round(self, sources: Sources, number: int, device: str) -> None:
@@ -71,8 +72,8 @@ class Course:
             return
         if not ranked.exists() and (windows := _load(mined)):
             _save(mining.hardest_first(windows, descent.learned(), sources), ranked)
-        poor = _load(self.folder / f"poor-{number}.npz")
-        descent.run(WindowLesson(sources, _load(ranked), poor), until)
+        others = (_load(self.folder / f"{name}-{number}.npz") for name in ("poor", "usual"))
+        descent.run(WindowLesson(sources, _load(ranked), *others), until)
 
     def _tiny_round(self, sources: Sources, number: int, device: str) -> None:
         mined = (_load(self.folder / f"{name}-{number}.npz") for name in ("false", "poor"))

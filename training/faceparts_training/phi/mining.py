@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from random import Random
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -17,6 +18,7 @@ from faceparts.pyramid import Pyramid
 from faceparts.runtime import Graph
 from faceparts.scan import Scan
 from faceparts_training import graphs
+from faceparts_training.examples import ON_FACE
 from faceparts_training.phi.layouts import SCAN, WINDOW
 from faceparts_training.phi.networks import ScanNetwork, WindowNetwork, as_input
 from faceparts_training.phi.sources import MinedWindows, Sources, crowd_odds
@@ -27,15 +29,18 @@ from faceparts_training.placement import Placement
 
 LEAST_SCORE, MOST_A_SCENE, MOST = -2.1, 25, 60_000
 SNUG, SURE = 0.6, 0.55  # the overlap and the score of a window that has nothing to teach
+SMALLEST_USUAL = 20  # pixels: with the lesson's zoom, about where the tiny network leaves off
 BATCH = 64
 
 
-@torch.no_grad()
-def mistakes(
-    network: ScanNetwork, sources: Sources, seed: int
-) -> tuple[MinedWindows, MinedWindows]:
-    """The false windows, and the poor ones: on a face, but loose or unsure."""
+class Mined(NamedTuple):
+    false: MinedWindows
+    poor: MinedWindows  # on a face, but loose or unsure
+    usual: MinedWindows  # true and false, much as the window network will meet them
 
+
+@torch.no_grad()
+def mine(network: ScanNetwork, sources: Sources, seed: int) -> Mined:
     def score_cells(level: Pixels) -> Floats:
         return np.asarray(network(as_input(level[None, ..., :3].copy()))[0].numpy())
 
@@ -44,7 +49,7 @@ def mistakes(
     layout = SCAN.model_copy(update=plain)
     scan = Scan(layout, score_cells, Suppression(Graph(graphs.suppression().SerializeToString())))
 
-    def in_scene(index: int) -> tuple[MinedWindows, MinedWindows]:
+    def in_scene(index: int) -> Mined:
         source = sources.scenes[index]
         # Another scale each round brings other mistakes.
         scale = Random(f"{seed} {index}").uniform(0.7, 1.1)
@@ -54,12 +59,18 @@ def mistakes(
         )
         windows, outputs = scan(Pyramid(image, scale), 0, LEAST_SCORE, 0.3)
         found = MinedWindows(np.full(len(windows), index), windows, score_of(outputs))
-        false = np.flatnonzero(source.photo.is_background(windows))[:MOST_A_SCENE]
-        return found[false], _poor(found, source.photo)
+        is_false = source.photo.is_background(windows)
+        is_true = (boxes.overlaps(windows, source.photo.boxes) >= ON_FACE).any(axis=1)
+        usual = found[(is_true | is_false) & (boxes.sizes(windows) >= SMALLEST_USUAL)]
+        return Mined(found[is_false][:MOST_A_SCENE], _poor(found, source.photo), usual)
 
     found = in_parallel(in_scene, range(len(sources.scenes)), _spare_cores())
-    false, poor = map(MinedWindows.joined, zip(*found, strict=True))
-    return false[np.argsort(-false.odds, kind="stable")[:MOST]], poor
+    false, poor, usual = map(MinedWindows.joined, zip(*found, strict=True))
+    return Mined(_surest(false), poor, _surest(usual))
+
+
+def _surest(windows: MinedWindows) -> MinedWindows:
+    return windows[np.argsort(-windows.odds, kind="stable")[:MOST]]
 
 
 def _poor(found: MinedWindows, photo: Photo) -> MinedWindows:

@@ -21,10 +21,10 @@ from faceparts_training.phi.losses import entropy, mean_where, overlap_of
 from faceparts_training.phi.networks import PARTS, RESIDUAL, WindowNetwork, as_input
 from faceparts_training.phi.occluders import occlude
 from faceparts_training.phi.sources import MinedWindows, Sources
-from faceparts_training.photos import Sight
+from faceparts_training.photos import NEAR_FACE, Sight
 from faceparts_training.placement import Placement, move_points
 
-PORTRAITS, SCENE_FACES, NON_FACES = 32, 28, 36
+PORTRAITS, SCENE_FACES, NON_FACES, USUAL = 32, 14, 16, 66
 POOR_SHARE = 0.4  # of the scene faces: those shown as the scan really misjudged them
 FINEST_SIDE = 2 * WINDOW.size / MOST_STRETCH  # the pyramid never cuts a window from more pixels
 BORDERS = cv2.BORDER_REPLICATE, cv2.BORDER_REFLECT, cv2.BORDER_CONSTANT
@@ -50,22 +50,28 @@ class WindowLesson:
     sources: Sources
     false_windows: MinedWindows | None = None
     poor_windows: MinedWindows | None = None
+    usual_windows: MinedWindows | None = None
 
     def examples(self, random: Random) -> Examples:
         chosen = [_roughly(*self.sources.portrait(random), 0.08, random) for _ in range(PORTRAITS)]
         chosen += [self._scene_face(random) for _ in range(SCENE_FACES)]
         faces = [self._face(*face, n < PORTRAITS, random) for n, face in enumerate(chosen)]
         others = [self._non_face(random) for _ in range(NON_FACES)]
+        if self.usual_windows:
+            drawn = (self.usual_windows.draw(self.sources, random) for _ in range(USUAL))
+            usual = [_as_served(source, box, random) for source, box in drawn]
+            faces += [shown for shown in usual if isinstance(shown, Example)]
+            others += [shown for shown in usual if not isinstance(shown, Example)]
         examples = {"pixels": np.stack([face.pixels for face in faces] + others)}
         for name, rows in _labels(faces).items():
-            examples[name] = np.concatenate([rows, np.zeros_like(rows[:1]).repeat(NON_FACES, 0)])
+            examples[name] = np.concatenate([rows, np.zeros_like(rows[:1]).repeat(len(others), 0)])
         return examples
 
     def loss(self, network: WindowNetwork, batch: Batch) -> Tensor:
         answers = network(as_input(batch["pixels"]))
         return (
-            _face_loss(answers, batch)
-            + _box_loss(answers, batch)
+            2 * _face_loss(answers, batch)
+            + 2 * _box_loss(answers, batch)
             + _pose_loss(answers, batch)
             + _components_loss(answers, batch)
         )
@@ -130,6 +136,22 @@ class WindowLesson:
     def _texture(self, side: int, random: Random) -> Pixels:
         source = random.choice(self.sources.faceless)
         return source.cut(Placement(source.anywhere(random), 1, side), cv2.BORDER_REFLECT)
+
+
+def _as_served(source: Source, box: Floats, random: Random) -> Example | Pixels:
+    """Just where the scan put it, and hardly spoilt. Only a face comes with labels."""
+    photo, size = source.photo, float(boxes.sizes(box))
+    scale = min(zoom(random), FINEST_SIDE * random.uniform(0.5, 1) / (size * WINDOW.context))
+    side = round(max(size * scale * WINDOW.context, WINDOW.least_side))
+    x, y = boxes.centres(box).tolist()
+    placement = Placement((x, y), scale, side, tilt(random, 0), random.random() < 0.5)
+    crop = windows.cut(source, placement, WINDOW, cv2.BORDER_REPLICATE)
+    pixels = windows.sampled(spoil(crop, random, 0.3) if random.random() < 0.5 else crop, WINDOW)
+    overlaps = boxes.overlaps(box[None], photo.boxes)[0]
+    if overlaps.max(initial=0) < NEAR_FACE:
+        return pixels
+    pose, points, sights = np.full(3, np.nan), np.full((PARTS, 2), np.nan), np.zeros(PARTS, int)
+    return Example(pixels, placement, photo.boxes[overlaps.argmax()], pose, points, sights)
 
 
 def _roughly(source: Source, row: int, astray: float, random: Random) -> Guessed:
