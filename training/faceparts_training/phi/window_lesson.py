@@ -142,9 +142,8 @@ def _as_served(source: Source, box: Floats, random: Random) -> Example | Pixels:
     """Just where the scan put it, and hardly spoilt. Only a face comes with labels."""
     photo, size = source.photo, float(boxes.sizes(box))
     scale = min(zoom(random), FINEST_SIDE * random.uniform(0.5, 1) / (size * WINDOW.context))
-    side = round(max(size * scale * WINDOW.context, WINDOW.least_side))
     x, y = boxes.centres(box).tolist()
-    placement = Placement((x, y), scale, side, tilt(random, 0), random.random() < 0.5)
+    placement = _place_at(scale, (x, y), size, random, 0)
     crop = windows.cut(source, placement, WINDOW, cv2.BORDER_REPLICATE)
     pixels = windows.sampled(spoil(crop, random, 0.3) if random.random() < 0.5 else crop, WINDOW)
     overlaps = boxes.overlaps(box[None], photo.boxes)[0]
@@ -168,6 +167,12 @@ def _place(centre: tuple[float, float], size: float, random: Random, tilted: flo
         scale = log_uniform(random, 9, min(size, 36)) / size
     elif size * scale * WINDOW.context > FINEST_SIDE:
         scale = FINEST_SIDE * random.uniform(0.5, 1) / (size * WINDOW.context)
+    return _place_at(scale, centre, size, random, tilted)
+
+
+def _place_at(
+    scale: float, centre: tuple[float, float], size: float, random: Random, tilted: float
+) -> Placement:
     side = round(max(size * scale * WINDOW.context, WINDOW.least_side))
     return Placement(centre, scale, side, tilt(random, tilted), random.random() < 0.5)
 
